@@ -1,0 +1,48 @@
+"""What every benchmark shares: a timer, a memory gauge and the table of results."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+# A small launcher: a child's peak memory starts from its parent's, so the benchmark must not be the parent.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+code = subprocess.call(sys.argv[2:])
+seconds = time.perf_counter() - start
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+open(sys.argv[1], "w").write(f"{seconds} {peak}")
+sys.exit(code)
+"""
+
+COMMAND = str(Path(sys.executable).with_name("mixedstate"))
+
+
+def seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The shortest wall time of `repeats` calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def command(*arguments: object) -> tuple[float, int]:
+    """Run a program to its end. Returns its wall time in seconds and its peak memory in bytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        record = Path(folder) / "record"
+        line = [sys.executable, "-c", _LAUNCHER, str(record), *map(str, arguments)]
+        subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
+        wall, peak = record.read_text().split()
+    return float(wall), int(peak)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Print a Markdown table, as the manual shows it."""
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
+    print(flush=True)
