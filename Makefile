@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test lint benchmarks
+
+demo: .venv/user
+	$(BIN)/mixedstate run bloch_walk
+
+test: .venv/developer
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/developer
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: .venv/developer
+	$(BIN)/python benchmarks/operations.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/user: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/developer: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@ .venv/user

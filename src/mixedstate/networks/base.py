@@ -1,0 +1,70 @@
+"""What every network offers: logits and activations, on plain batches and on forests of prefixes."""
+
+from collections.abc import Callable
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor, nn
+
+from mixedstate.networks.prefixes import Prefixes
+
+# (site, activations [node, width], the nodes that they belong to) -> the activations to go on with
+Edit = Callable[[str, Tensor, slice], Tensor]
+
+
+class Network(nn.Module):
+    """A causal model of sequences over `symbols` tokens that reads at most `window` of them."""
+
+    symbols: int
+    window: int | None = None
+    nodes_at_once = 2048  # how many contexts to evaluate together; this many keep a small network in cache
+
+    def trace(self, prefixes: Prefixes, edit: Edit | None = None) -> tuple[Tensor, dict[str, Tensor]]:
+        """Logits [node, symbol], and activations {site: [node, width]} in depth order."""
+        raise NotImplementedError
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def forward(self, tokens: npt.ArrayLike | Tensor) -> Tensor:
+        """[batch, position] -> the logits of the next token, [batch, position, symbol]."""
+        prefixes = self.prefixes(tokens)
+        return prefixes.spread(self.trace(prefixes)[0]).transpose(0, 1).contiguous()
+
+    @torch.no_grad()
+    def activations(self, tokens: npt.ArrayLike | Tensor) -> dict[str, Tensor]:
+        """[batch, position] -> {site: [batch, position, width]}, in depth order."""
+        prefixes = self.prefixes(tokens)
+        sites = self.trace(prefixes)[1]
+        return {site: prefixes.spread(values).transpose(0, 1) for site, values in sites.items()}
+
+    def widths(self) -> dict[str, int]:
+        """The width of each site, in depth order."""
+        return {site: values.shape[-1] for site, values in self.activations([[0]]).items()}
+
+    def prefixes(self, tokens: npt.ArrayLike | Tensor) -> Prefixes:
+        """Check a plain batch of tokens, and number its positions."""
+        array = np.asarray(tokens.cpu() if isinstance(tokens, Tensor) else tokens)
+        if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "iu":
+            raise ValueError(
+                f"Tokens must be integers of shape [batch, position], not {array.dtype} of shape "
+                f"{list(array.shape)}. For one word, pass [process.encode(word)]."
+            )
+        outside = (array < 0) | (array >= self.symbols)
+        if outside.any():
+            sequence, position = np.argwhere(outside)[0]
+            raise ValueError(
+                f"Token {array[sequence, position]} (sequence {sequence}, position {position}) is outside "
+                f"the network's vocabulary. Use tokens 0 to {self.symbols - 1}."
+            )
+        self.check_length(array.shape[1])
+        return Prefixes(array, self.device, share=False)
+
+    def check_length(self, length: int) -> None:
+        if self.window is not None and length > self.window:
+            raise ValueError(
+                f"Sequences of {length} tokens are longer than the network's window of {self.window}. "
+                f"Use at most {self.window}."
+            )

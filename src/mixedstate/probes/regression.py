@@ -1,0 +1,255 @@
+"""The cross-validated truncated pseudoinverse of App. F.2, for many targets from one pass over the rows."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import accumulate
+from operator import add
+
+import numpy as np
+
+from mixedstate.probes.factor import Factor
+from mixedstate.probes.rows import Keeper, Split
+
+CUTOFFS = np.sort(np.r_[1e-15, 1e-10, 1e-5, np.logspace(-8, -3, 50)])[::-1]  # a tie goes to the largest
+MAX_COLUMNS = 8192
+_DISTANCE_ROWS = 10_000  # mean distance cannot be read from a factor; past this many rows it is estimated
+_PENDING_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a probe is asked for: `table[index]` without the memory, or `table` itself."""
+
+    table: np.ndarray
+    index: np.ndarray | None = None  # [row], or [row, copy] for several copies side by side
+
+    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
+        values = self.table[rows if self.index is None else self.index[rows]]
+        return values.reshape(len(values), int(np.prod(values.shape[1:])))
+
+    @property
+    def width(self) -> int:
+        return self[:0].shape[1]
+
+
+def explained(error: float, spread: float) -> float:
+    """R^2. A target that does not vary has nothing to explain, and scores 0."""
+    return float(1 - error / spread) if spread > 1e-24 else 0.0
+
+
+def choices(errors: np.ndarray) -> np.ndarray:
+    """[fold, option] -> [fold]: for each fold, the option that did best on the others."""
+    return np.array([np.delete(errors, fold, 0).sum(0).argmin() for fold in range(len(errors))])
+
+
+def heldout_scores(errors: np.ndarray, spread: float, long_spread: float) -> dict[str, float]:
+    """Held-out scores from weighted squared errors [fold, short or long, option]."""
+    folds = np.arange(len(errors))
+    overall, long = errors.sum(1), errors[:, 1]
+    error = overall[folds, choices(overall)].sum()
+    return {
+        "heldout_rmse": float(np.sqrt(error)),
+        "heldout_r2": explained(error, spread),
+        "long_r2": explained(long[folds, choices(long)].sum(), long_spread),
+    }
+
+
+def with_constant(activations: np.ndarray) -> np.ndarray:
+    rows = np.ones((len(activations), activations.shape[1] + 1))
+    rows[:, 1:] = activations
+    return rows
+
+
+class _Solution:
+    """Eq. 43-45 for every cutoff at once: with R = U S V^T, the fit at rank k is V[:, :k] (U^T Z / S)[:k]."""
+
+    def __init__(self, factor: Factor) -> None:
+        u, values, vt = np.linalg.svd(factor.r)
+        self.ranks = (values > CUTOFFS[:, None] * values[0]).sum(1)
+        top = self.ranks[-1]
+        self._basis, self._terms = vt[:top].T, u[:, :top].T @ factor.z / values[:top, None]
+
+    def coefficients(self, cutoff: int, targets: slice) -> np.ndarray:
+        rank = self.ranks[cutoff]
+        return self._basis[:, :rank] @ self._terms[:rank, targets]
+
+    def misses(self, rows: np.ndarray, values: np.ndarray, targets: slice, axis: str) -> np.ndarray:
+        """[cutoff, row or target]: the squared misses of `values`, summed over the other axis."""
+        turned, miss, done = rows @ self._basis, np.array(values), 0
+        sums: list[np.ndarray] = []
+        for rank in self.ranks:
+            if rank > done or not sums:
+                miss -= turned[:, done:rank] @ self._terms[done:rank, targets]
+                total, done = np.einsum(f"rt,rt->{axis}", miss, miss), rank
+            sums.append(total)
+        return np.array(sums)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Named targets regressed on the same columns, over the same folds."""
+
+    cells: list[tuple[Factor, Factor]]  # [fold][short or long]
+    targets: Mapping[str, Target]
+    split: Split
+    sample: Keeper
+    columns: slice
+
+    def restrict(self, names: Sequence[str], columns: slice | None = None) -> "Regression":
+        """The regression of fewer targets, and on fewer columns of the activations if they are given."""
+        kept = np.arange(len(self.cells[0][0].r))
+        if columns:
+            kept = np.r_[0, kept[1:][columns]]
+        places = np.r_[tuple(self.places[name] for name in names)]
+        cells = [(short.select(kept, places), long.select(kept, places)) for short, long in self.cells]
+        targets = {name: self.targets[name] for name in names}
+        return replace(self, cells=cells, targets=targets, columns=columns or self.columns)
+
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Where each target lies among the factors' columns."""
+        edges = [0, *accumulate(target.width for target in self.targets.values())]
+        return {name: slice(*edges[at : at + 2]) for at, name in enumerate(self.targets)}
+
+    @cached_property
+    def _parts(self) -> tuple[Factor, Factor]:
+        short, long = zip(*self.cells, strict=True)
+        return reduce(add, short), reduce(add, long)
+
+    @cached_property
+    def whole(self) -> Factor:
+        return add(*self._parts)
+
+    @cached_property
+    def _final(self) -> _Solution:
+        return _Solution(self.whole)
+
+    @cached_property
+    def _without(self) -> list[_Solution]:
+        return [_Solution(factor) for factor in _all_but_one([short + long for short, long in self.cells])]
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """[fold, short or long, cutoff, target]: the weighted squared error on the fold left out."""
+        return np.array(
+            [
+                [solution.misses(cell.r, cell.z, slice(None), "t") + cell.rest for cell in cells]
+                for solution, cells in zip(self._without, self.cells, strict=True)
+            ]
+        )
+
+    def heldout(self, target: str | slice) -> dict[str, float]:
+        """Scores on held-out folds. A fold's cutoff is the one with the least squared error on the others."""
+        at = self.places[target] if isinstance(target, str) else target
+        spreads = self.whole.spread[at].sum(), self._parts[1].spread[at].sum()
+        return heldout_scores(self.errors[..., at].sum(-1), *spreads)
+
+    def fold_coefficients(self, name: str) -> Iterator[np.ndarray]:
+        """The maps behind `heldout`, one for each fold."""
+        chosen = choices(self.errors[..., self.places[name]].sum((1, 3)))
+        for solution, cutoff in zip(self._without, chosen, strict=True):
+            yield solution.coefficients(cutoff, self.places[name])
+
+    def fit(self, name: str) -> tuple[np.ndarray, dict[str, float]]:
+        """The paper's fit to all rows, at the cutoff of least held-out mean distance, with all scores."""
+        at, sample = self.places[name], self.sample
+        distances = np.zeros(len(CUTOFFS))
+        for fold, solution in enumerate(self._without):
+            held = self.split.folds[sample.rows] == fold
+            rows = with_constant(sample.activations[held, self.columns])
+            misses = solution.misses(rows, self.targets[name][sample.rows[held]], at, "r")
+            distances += np.sqrt(misses) @ sample.weights[held]
+        best = int(distances.argmin())
+        coefficients = self._final.coefficients(best, at)
+        whole = self.whole
+        error = Factor(whole.r, whole.z[:, at], whole.rest[at]).squared_error(coefficients).sum()
+        return coefficients, self.heldout(name) | {
+            "rmse": float(np.sqrt(error)),
+            "r2": explained(error, whole.spread[at].sum()),
+            "cutoff": float(CUTOFFS[best]),
+            "heldout_distance": float(distances[best]),
+        }
+
+    def transfer(self, name: str) -> dict[str, float] | None:
+        """Fit to the shorter contexts alone, cutoff included, and score on the longest."""
+        cells = self.restrict([name]).cells
+        short, long = [cell[0] for cell in cells if cell[0].weight], reduce(add, [cell[1] for cell in cells])
+        if len(short) < 3 or not long.weight:
+            return None
+        thirds = [reduce(add, short[start::3]) for start in range(3)]
+        errors = sum(
+            _Solution(others).misses(third.r, third.z, slice(None), "t").sum(1)
+            for others, third in zip(_all_but_one(thirds), thirds, strict=True)
+        )
+        coefficients = _Solution(reduce(add, thirds)).coefficients(int(np.argmin(errors)), slice(None))
+        error = long.squared_error(coefficients).sum()
+        return {"rmse": float(np.sqrt(error / long.weight)), "r2": explained(error, long.spread.sum())}
+
+
+def _all_but_one(factors: list[Factor]) -> Iterator[Factor]:
+    after = [*accumulate(factors[:0:-1])][::-1]  # after[i] holds factors[i + 1:]
+    yield after[0]
+    for at, before in enumerate(accumulate(factors[:-1]), 1):
+        yield before + after[at] if at < len(after) else before
+
+
+class Fitter:
+    """Takes activations a batch at a time, in any order, and holds only a factor for each fold."""
+
+    def __init__(self, targets: Mapping[str, Target], split: Split, seed: int) -> None:
+        self._targets, self._split = targets, split
+        self._sample = Keeper(split.weights, _DISTANCE_ROWS, seed)
+        self._cells: list[Factor] = []
+        self._pending: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def add(self, rows: np.ndarray, activations: np.ndarray) -> None:
+        """`activations` [row, width] belong to these `rows` of the targets."""
+        if not self._cells:
+            if activations.shape[1] > MAX_COLUMNS:
+                raise ValueError(
+                    f"The activations are {activations.shape[1]:,} wide, and a probe takes at most "
+                    f"{MAX_COLUMNS:,}. Probe one site at a time, or project them first."
+                )
+            empty = Factor.empty(activations.shape[1] + 1, sum(t.width for t in self._targets.values()))
+            self._cells = [empty] * (2 * self._split.fold_count)
+        check_finite(activations, "activations", rows)
+        self._sample.add(rows, activations)
+        self._pending.append((rows, activations))
+        if sum(batch.nbytes for _, batch in self._pending) >= _PENDING_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if not self._pending:
+            return
+        rows, activations = (np.concatenate(part) for part in zip(*self._pending, strict=True))
+        self._pending = []
+        cells = 2 * self._split.folds[rows] + self._split.long[rows]
+        for cell in np.unique(cells):
+            members = np.flatnonzero(cells == cell)
+            for block in np.array_split(members, -(-len(members) // 1024)):  # a block stays in cache
+                at = rows[block]
+                roots = np.sqrt(self._split.weights[at])[:, None]
+                targets = np.hstack([target[at] for target in self._targets.values()])
+                self._cells[cell] = self._cells[cell].absorb(with_constant(activations[block]) * roots, targets * roots)
+
+    def finish(self) -> Regression:
+        self._flush()
+        cells = list(zip(self._cells[::2], self._cells[1::2], strict=True))
+        return Regression(cells, self._targets, self._split, self._sample, slice(None))
+
+
+def regress(
+    batches: Iterable[tuple[np.ndarray, np.ndarray]], targets: Mapping[str, Target], split: Split, seed: int
+) -> Regression:
+    fitter = Fitter(targets, split, seed)
+    for rows, activations in batches:
+        fitter.add(rows, activations)
+    return fitter.finish()
+
+
+def check_finite(values: np.ndarray, name: str, rows: np.ndarray | None = None) -> None:
+    if not np.isfinite(values).all():
+        place = tuple(np.argwhere(~np.isfinite(values))[0])
+        row = place[0] if rows is None else rows[place[0]]
+        raise ValueError(f"The {name} hold {values[place]} in row {row}. Remove that row, or mend its source.")
