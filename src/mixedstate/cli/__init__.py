@@ -1,0 +1,42 @@
+"""The `mixedstate` command. Its modules parse and print, and import the library only once they are called."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from mixedstate import __version__
+
+_COMMANDS = {
+    "run": "Train a network on a process, probe it, and draw what it has learned.",
+    "describe": "Say what a process is, and draw it.",
+    "probe": "Probe your own checkpoint, saved activations or a language model.",
+    "intervene": "Test whether a trained network uses the beliefs that the probe finds.",
+    "infer": "Find a small generator for a file of tokens, or for a trained network.",
+    "reproduce": "Train and probe the paper's 16 cells, and draw its figures.",
+    "sweep": "Run a grid of settings from a TOML file, here or on Slurm.",
+    "report": "Draw the figures and the page of a run or a sweep again.",
+}
+
+app = App(
+    name="mixedstate",
+    help="Find out what a sequence model has learned about the process behind its data.",
+    version=__version__,
+    result_action="return_int_as_exit_code_else_zero",
+)
+for _order, (_name, _help) in enumerate(_COMMANDS.items()):
+    app.command(f"mixedstate.cli.{_name}:{_name}", name=_name, help=_help, sort_key=_order)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. Returns the exit status: 2 for bad input, 1 for a failure, 130 if interrupted."""
+    try:
+        return app(arguments, exit_on_error=False, print_error=False)
+    except (ValueError, CycloptsError) as error:
+        print(f"mixedstate: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"mixedstate: {error}. Mend that, and give the same command again.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,102 @@
+"""Belief geometry as a cloud of points: where to look from, how to colour it, and how to draw it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+
+from mixedstate.figures.style import FAINT, INK
+from mixedstate.process.ghmm import GHMM
+
+_TRIANGLE = np.array([[0, 0], [1, 0], [0.5, 0.75**0.5]])
+_WHEEL = np.array([to_rgb(c) for c in ("#d6204b", "#f08a00", "#5aa800", "#00a39b", "#1560e0", "#9229d1")])
+_CENTRE = np.array(to_rgb("#55566b"))
+
+
+@dataclass(frozen=True)
+class View:
+    """A linear map from beliefs to two or three coordinates; still pictures show the first two."""
+
+    matrix: np.ndarray  # [state, coordinate]
+    outline: np.ndarray | None = None  # [point, 2]: the edge of the space of beliefs, where it is known
+    to_scale: bool = True  # whether the two axes share their unit
+
+    def __call__(self, beliefs: np.ndarray) -> np.ndarray:
+        return beliefs @ self.matrix
+
+
+def principal_view(vectors: np.ndarray, weights: np.ndarray) -> View:
+    """A triangle for distributions over three outcomes; otherwise the directions in which rows vary most."""
+    size = vectors.shape[1]
+    if size <= 3 and vectors.min() > -1e-9 and np.allclose(vectors.sum(1), 1):
+        return View(_TRIANGLE[:size], _TRIANGLE[[*range(size), 0]])
+    mass = np.cbrt(weights) / np.cbrt(weights).sum()
+    centred = (vectors - mass @ vectors) * np.sqrt(mass)[:, None]
+    variances, directions = (array[..., ::-1] for array in np.linalg.eigh(centred.T @ centred))
+    matrix = np.zeros((size, 3 if size > 2 and variances[2] > 1e-9 * variances[0] else 2))
+    matrix[:, :size] = directions[:, : matrix.shape[1]]
+    return View(matrix * np.where(matrix.max(0) >= -matrix.min(0), 1, -1))
+
+
+def view_of(process: GHMM, beliefs: np.ndarray, weights: np.ndarray) -> View:
+    """The process's own `plot_axes` if it has them, inside the unit circle if they are a Bloch vector's."""
+    if process.plot_axes is None:
+        return principal_view(beliefs, weights)
+    matrix = np.eye(process.dimension)[:, list(process.plot_axes)]
+    bloch = process.final[0] == 1 and not process.final[1:].any() and process.dimension in (3, 4)
+    if bloch and np.linalg.norm(beliefs[:, 1:], axis=1).max() <= 1 + 1e-9:
+        angles = np.linspace(0, 2 * np.pi, 241)
+        return View(matrix, np.c_[np.cos(angles), np.sin(angles)])
+    return View(matrix, to_scale=False)
+
+
+def colours(points: np.ndarray) -> np.ndarray:
+    """[point, rgb]: hue from the direction out of the cloud's middle, fading to slate at the middle."""
+    flat = points[:, :2] - points[:, :2].mean(0)
+    flat = flat / np.maximum(flat.std(0), 1e-9)
+    turn = (np.arctan2(flat[:, 1], flat[:, 0]) / (2 * np.pi) - 0.25) * len(_WHEEL)
+    hues = np.stack([np.interp(turn, range(len(_WHEEL)), c, period=len(_WHEEL)) for c in _WHEEL.T], axis=1)
+    strength = np.tanh(1.6 * np.hypot(*flat.T))[:, None]
+    return strength * hues + (1 - strength) * _CENTRE
+
+
+def opacities(weights: np.ndarray) -> np.ndarray:
+    """The cube root of probability, scaled so that the typical context of a long tree can still be seen."""
+    roots = np.cbrt(weights)
+    return np.clip(0.55 * roots / np.quantile(roots, 0.7), 0.12, 0.95)
+
+
+def limits(view: View, true: np.ndarray) -> np.ndarray:
+    """[x or y, low or high]: a frame around the true points and the outline."""
+    points = true[:, :2] if view.outline is None else view.outline
+    low, high = points.min(0), points.max(0)
+    half = (high - low) / 2
+    half = np.full(2, half.max()) if view.to_scale else np.where(half > 1e-9, half, half.max())
+    half = 1.07 * np.where(half > 1e-9, half, 1)
+    return np.c_[(low + high) / 2 - half, (low + high) / 2 + half]
+
+
+def draw_cloud(
+    axes: Axes, view: View, true: np.ndarray, weights: np.ndarray, shown: np.ndarray | None = None
+) -> None:
+    """Draw points [point, coordinate], or `shown` in their stead, coloured and framed by the true ones."""
+    points, frame = true if shown is None else shown, limits(view, true)
+    cells = np.round((true[:, :2] - frame[:, 0]) / np.diff(frame).T * 400).astype(int)
+    distinct = len(np.unique(cells[:, 0] * 1000 + cells[:, 1]))
+    inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
+    diameter = np.clip(26 * distinct**-0.4, 0.42, 6) * inches / 3  # in points
+    order = np.argsort(weights, kind="stable")
+    if view.outline is not None:
+        axes.plot(*view.outline.T, color=FAINT, linewidth=0.7, zorder=0)
+    axes.scatter(
+        *points[order, :2].T,
+        c=np.c_[colours(true), opacities(weights)][order],
+        s=diameter**2,
+        linewidths=0,
+        rasterized=True,
+    )
+    axes.set(xlim=frame[0], ylim=frame[1], xticks=[], yticks=[])
+    axes.set_box_aspect(1)
+    axes.spines[:].set(visible=view.outline is None, color=FAINT)
+    axes.title.set_color(INK)

@@ -1,0 +1,63 @@
+"""The look that all figures share, applied without touching matplotlib's global settings."""
+
+from collections.abc import Callable
+from functools import wraps
+from io import BytesIO
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib
+from matplotlib.figure import Figure
+
+INK, MUTED, FAINT = "#20222e", "#6b6e80", "#c9cbd6"
+BLUE, RED, GREY, AMBER, TEAL, VIOLET = "#1560e0", "#d6204b", "#9a9daf", "#f08a00", "#00a39b", "#9229d1"
+DPI = 200
+
+_SETTINGS: Any = {
+    "text.parse_math": False,  # a symbol such as $x$ is text
+    "text.usetex": False,
+    "font.size": 9,
+    "text.color": INK,
+    "axes.titlesize": 10,
+    "axes.labelcolor": INK,
+    "axes.edgecolor": MUTED,
+    "axes.linewidth": 0.7,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "figure.facecolor": "white",
+    "pdf.fonttype": 42,
+}
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Decorate a function that makes or renders a figure."""
+
+    @wraps(draw)
+    def wrapped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with matplotlib.rc_context(_SETTINGS):
+            return draw(*args, **kwargs)
+
+    return wrapped
+
+
+def log_scale(axis: matplotlib.axis.Axis) -> None:
+    """Make an axis logarithmic, with labels in plain text."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    axis.set_major_formatter(lambda value, _: f"{value:g}".replace("e-0", "e-"))
+    axis.set_minor_formatter(matplotlib.ticker.NullFormatter())
+
+
+@styled
+def render(figure: Figure, kind: str = "png", dpi: int = DPI) -> bytes:
+    """The bytes of a PNG, PDF or SVG file."""
+    buffer = BytesIO()
+    figure.savefig(buffer, format=kind, dpi=dpi)
+    return buffer.getvalue()

@@ -1,0 +1,161 @@
+"""Contexts as a tree of arrays: all the allowed words, or the prefixes of some sequences."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mixedstate.process import filtering, kernels
+from mixedstate.process.validation import MAX_BYTES, check_size
+
+if TYPE_CHECKING:
+    from mixedstate.process.ghmm import GHMM, Word
+
+_MAX_DOUBTFUL = 100_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Contexts:
+    """One row for each context, shorter ones first. In a full tree, each length is in dictionary order."""
+
+    process: "GHMM"
+    offsets: np.ndarray  # the contexts of length l are rows offsets[l - 1] to offsets[l]
+    parents: np.ndarray  # [context]: the row of the context less its last token, or -1
+    tokens: np.ndarray  # [context]: the last token
+    probabilities: np.ndarray  # [context]: they sum to 1 at each length
+    beliefs: np.ndarray  # [context, state]
+    next_token: np.ndarray  # [context, symbol]
+    sequences: np.ndarray | None = field(default=None)  # [context]: its sequence, unless this is a full tree
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} contexts of {self.process.name}, of length 1 to {self.depth}>"
+
+    @property
+    def depth(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """[context]"""
+        return np.repeat(np.arange(1, self.depth + 1), np.diff(self.offsets))
+
+    @cached_property
+    def optimal_loss(self) -> np.ndarray:
+        """[position]: H(next token | the 1, 2, ... tokens so far) in nats, which no network can beat."""
+        return np.add.reduceat(self.probabilities * entropy(self.next_token), self.offsets[:-1])
+
+    @cached_property
+    def learnable_loss(self) -> float:
+        """What the ideal observer gains over the best guess that ignores the context, in nats a token."""
+        blind = entropy(self.probabilities @ self.next_token / self.depth)
+        return max(float(blind - self.optimal_loss.mean()), 0.0)
+
+    def recent(self, count: int, rows: np.ndarray | None = None) -> np.ndarray:
+        """[row, count]: the last tokens of each context, the latest first, and -1 before its start."""
+        rows = np.arange(len(self)) if rows is None else np.asarray(rows)
+        recent = np.empty((count, len(rows)), np.int32)
+        for back in range(count):
+            recent[back] = np.where(rows >= 0, self.tokens[rows], -1)
+            rows = np.where(rows >= 0, self.parents[rows], -1)
+        return recent.T
+
+    def words(self, rows: Iterable[int] | None = None) -> list[str]:
+        """The contexts in these rows (or in all) as text."""
+        recent = self.recent(self.depth, None if rows is None else np.fromiter(rows, np.int64))
+        return [
+            self.process.decode(token for token in word if token >= 0) for word in recent[:, ::-1].tolist()
+        ]
+
+
+def entropy(laws: np.ndarray) -> np.ndarray:
+    """[..., outcome] -> [...], in nats."""
+    return -np.einsum("...x,...x->...", laws, np.log(np.maximum(laws, 1e-300)))
+
+
+def _walk(process: "GHMM", cursors: np.ndarray, limit: int, rows: int) -> tuple[np.ndarray, ...] | None:
+    depth = len(cursors)
+    arrays = (
+        np.empty((2, rows), np.int32),
+        np.empty(rows),
+        np.empty((rows, process.dimension)),
+        np.empty((rows, len(process.symbols))),
+        np.empty(rows, bool),
+    )
+    plain = not process.signed and (depth + 2) * np.log(process.smallest_entry) > 2 * np.log(kernels.TINY)
+    model = (process.transitions, process.initial, process.final, process.readout)
+    word = np.empty(depth + 1, np.int64)
+    outcome = kernels.walk_tree(*model, 0 if plain else kernels.SHADOWS, limit, cursors, word, *arrays)
+    if outcome > 0:
+        raise filtering.negative_probability(process, word[:outcome])
+    return None if outcome else arrays
+
+
+def count_contexts(process: "GHMM", depth: int, limit: int) -> np.ndarray | None:
+    """[length]: how many words of each length from 1 are allowed, or None if there are over `limit` in all."""
+    if depth > limit:
+        return None
+    if not process.signed and process.next_token_matrix.min() > 0:  # every word is allowed
+        with np.errstate(over="ignore"):
+            counts = float(len(process.symbols)) ** np.arange(1, depth + 1)
+        return counts.astype(np.int64) if counts.sum() <= limit else None
+    reach = 0
+    while reach < depth:  # a shallow walk often passes the limit, and it visits fewer inner nodes
+        reach = depth if depth <= 16 else min(max(2 * reach, 16), depth)
+        counts = np.zeros(reach, np.int64)
+        if _walk(process, counts, limit, 0) is None:
+            return None
+    return counts
+
+
+def tree_contexts(process: "GHMM", depth: int) -> Contexts:
+    limit = MAX_BYTES // (8 * (process.dimension + len(process.symbols) + 3))
+    counts = count_contexts(process, depth, limit)
+    if counts is None:
+        raise ValueError(
+            f"{process.name} has more than {limit:,} contexts of length up to {depth:,}, which would take over "
+            f"{MAX_BYTES // 2**30} GiB. Use a smaller depth, or process.beliefs(process.sample(count, length))."
+        )
+    offsets = np.r_[0, np.cumsum(counts)]
+    arrays = _walk(process, offsets[:-1].copy(), limit, offsets[-1])
+    assert arrays is not None
+    (parents, tokens), probabilities, beliefs, laws, doubtful = arrays
+    contexts = Contexts(process, offsets, parents, tokens, probabilities, beliefs, laws)
+    if np.count_nonzero(doubtful) > _MAX_DOUBTFUL:
+        raise ValueError(
+            f"float64 cannot follow {process.name} along {np.count_nonzero(doubtful):,} of these contexts. "
+            "Use a smaller depth, or a basis without negative entries."
+        )
+    for row in np.flatnonzero(doubtful):
+        word = contexts.recent(contexts.lengths[row], np.array([row]))[0, ::-1]
+        probabilities[row], beliefs[row] = process.probability(word), process.belief(word)
+        laws[row] = process.next_token(word)
+    return contexts
+
+
+def sequence_contexts(process: "GHMM", sequences: "Word") -> Contexts:
+    """The prefixes of tokens [sequence, position], equally weighted. Row = position * count + sequence."""
+    tokens = process.encode(sequences)
+    if tokens.ndim != 2 or not tokens.size:
+        raise ValueError(
+            f"Tokens must have shape [sequence, position], not {list(tokens.shape)}. Reshape them."
+        )
+    count, depth = tokens.shape
+    width = process.dimension + len(process.symbols)
+    check_size(f"The beliefs of {tokens.size:,} tokens", 16 * tokens.size * width, "Use fewer sequences.")
+    beliefs = process.beliefs(tokens)
+    laws = filtering.next_token_laws(process, beliefs, tokens)
+    return Contexts(
+        process,
+        np.arange(depth + 1) * count,
+        np.maximum(np.arange(tokens.size) - count, -1),
+        tokens.T.ravel(),
+        np.full(tokens.size, 1 / count),
+        beliefs.swapaxes(0, 1).reshape(tokens.size, -1),
+        laws.swapaxes(0, 1).reshape(tokens.size, -1),
+        np.tile(np.arange(count), depth),
+    )

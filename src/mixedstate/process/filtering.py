@@ -1,0 +1,119 @@
+"""Bayesian filtering that is right or refuses: float64 where it can be trusted, more bits where not."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mixedstate.process import kernels
+from mixedstate.process.kernels import DONE, DOUBTFUL, SHADOWS
+
+if TYPE_CHECKING:
+    from mixedstate.process.ghmm import GHMM
+
+
+def filter_batch(process: "GHMM", tokens: np.ndarray, keep: int) -> tuple[np.ndarray, np.ndarray]:
+    """Beliefs [sequence, keep, state] and log-probabilities [sequence] of tokens [sequence, position].
+
+    `keep` is 0 for no beliefs, 1 for the last, or the number of positions. If any are asked for, an
+    impossible word is an error.
+    """
+    plain = not process.signed and process.smallest_entry > kernels.TINY
+    beliefs, logs, ends = _compiled(process, tokens, keep, 0 if plain else SHADOWS)
+    if (ends == DONE).all():
+        return beliefs, logs
+    again = np.flatnonzero(ends == DOUBTFUL)
+    if plain and len(again):
+        beliefs[again], logs[again], ends[again] = _compiled(process, tokens[again], keep, SHADOWS)
+    for sequence in np.flatnonzero(ends != DONE):
+        if ends[sequence] == DOUBTFUL:
+            ends[sequence], logs[sequence] = _precise(process, tokens[sequence], beliefs[sequence])
+        if keep and ends[sequence] != DONE:
+            end = ends[sequence]
+            place = f"position {end}" + (f" of sequence {sequence}" if len(tokens) > 1 else "")
+            raise ValueError(
+                f"{process.name} cannot emit {process.quote(tokens[sequence, : end + 1])}: the token at "
+                f"{place} (counting from 0) is impossible, so there is no belief after it. Check that the "
+                "tokens come from this process."
+            )
+    return beliefs, logs
+
+
+def _compiled(
+    process: "GHMM", tokens: np.ndarray, keep: int, shadows: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    count, model = len(tokens), (process.transitions, process.initial, process.final)
+    beliefs, logs, ends = (
+        np.empty((count, keep, process.dimension)),
+        np.empty(count),
+        np.empty(count, np.int64),
+    )
+    kernels.in_parallel(
+        lambda at: kernels.filter_tokens(*model, shadows, tokens[at], beliefs[at], logs[at], ends[at]),
+        count,
+        tokens.size * (process.dimension**2 + 30) * (1 + shadows),
+    )
+    return beliefs, logs, ends
+
+
+def _precise(process: "GHMM", tokens: np.ndarray, beliefs: np.ndarray) -> tuple[int, float]:
+    """Fill in the last len(beliefs) beliefs. Returns the word's end and its log-probability."""
+    from mixedstate.process.precise import UndecidedError, filter_precisely
+
+    trace, unsure = filter_precisely(
+        process.transitions, process.initial, process.final, tokens, process.signed
+    )
+    if unsure.any():
+        raise UndecidedError(
+            f"From position {unsure.argmax()} on, the answer for {process.quote(tokens)} depends on how the "
+            f"entries of {process.name} were rounded to float64. The word is far from typical of it. Use a "
+            "shorter word, or a basis without negative entries."
+        )
+    if trace.last < -1e-9:
+        raise negative_probability(process, tokens[: trace.end + 1])
+    if trace.end != DONE:
+        return trace.end, -np.inf
+    beliefs[:] = trace.beliefs[len(tokens) - len(beliefs) :]
+    return DONE, float(trace.logs.sum())
+
+
+def next_token_laws(process: "GHMM", beliefs: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+    """[sequence, kept, symbol], from the beliefs at the last positions of tokens [sequence, position]."""
+    laws = np.empty((*beliefs.shape[:2], len(process.symbols)))
+    row, symbol = kernels.predict(
+        process.readout, beliefs.reshape(-1, process.dimension), laws.reshape(-1, laws.shape[-1])
+    )
+    if row >= 0:
+        sequence, kept = divmod(row, beliefs.shape[1])
+        past = tokens[sequence, : tokens.shape[1] - beliefs.shape[1] + kept + 1]
+        raise negative_probability(process, np.append(past, symbol))
+    return laws
+
+
+def sample(process: "GHMM", count: int, length: int, random: np.random.Generator) -> np.ndarray:
+    """[count, length]"""
+    draws, tokens = random.random((count, length)), np.zeros((count, length), np.int64)
+    if process.edge_table is not None:
+        start = np.cumsum(process.initial * process.final)
+        states, table = np.searchsorted(start / start[-1], random.random(count), "right"), process.edge_table
+        kernels.in_parallel(
+            lambda at: kernels.sample_states(table, states[at], draws[at], tokens[at]),
+            count,
+            30 * tokens.size,
+        )
+        return tokens
+    model = (process.transitions, process.initial, process.final, process.readout)
+    cost = tokens.size * (process.dimension**2 + 60)
+    kernels.in_parallel(lambda at: kernels.sample_beliefs(*model, draws[at], tokens[at]), count, cost)
+    if tokens.size and tokens.min() < 0:
+        sequence, position = np.argwhere(tokens < 0)[0]
+        raise negative_probability(
+            process, np.append(tokens[sequence, :position], ~tokens[sequence, position])
+        )
+    return tokens
+
+
+def negative_probability(process: "GHMM", word: np.ndarray) -> ValueError:
+    return ValueError(
+        f"{process.name} gives the word {process.quote(word)} a negative probability, so it is not a "
+        "stochastic process. Check the signs of its matrices and of its initial vector."
+    )

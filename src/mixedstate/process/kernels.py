@@ -1,0 +1,308 @@
+"""The per-token loops, compiled.
+
+A filter's `state` is [row, state]. Row 0 is the belief. Any further rows are shadows: perturbations that
+receive random noise of the size of each step's round-off and then follow the filter's linearisation. Their
+size tells how far the belief can be trusted, without the exponential pessimism of a worst-case bound.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_inline = numba.njit(inline="always")
+
+SHADOWS = 2
+DONE, DOUBTFUL = -1, -2  # how a sequence's filter ended, if not at the position of an impossible token
+TINY = 1e-140  # a product of two numbers above this cannot underflow
+ROUND_OFF = 1e-13  # a sum that cancels to this share of its terms is zero
+_EPSILON = 2.0**-52
+_TRUST = 2e-10
+
+
+def in_parallel(work: Callable[[slice], object], count: int, cost: float) -> None:
+    """Call `work` on slices that cover `count` items, in threads if `cost` multiplications are worth it."""
+    threads = min(numba.config.NUMBA_NUM_THREADS, count, int(cost / 2e6))  # type: ignore[attr-defined]
+    if threads < 2:
+        work(slice(0, count))
+        return
+    edges = np.linspace(0, count, threads + 1).astype(int)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, map(slice, edges[:-1], edges[1:])))
+
+
+@_inline
+def _multiply(vectors: np.ndarray, row: int, matrices: np.ndarray, symbol: int, out: np.ndarray) -> None:
+    """out[row] = vectors[row] @ matrices[symbol]"""
+    size, width = matrices.shape[1:]
+    if width < 8:  # too short for vector instructions, so keep each sum in a register
+        for j in range(width):
+            total = 0.0
+            for i in range(size):
+                total += vectors[row, i] * matrices[symbol, i, j]
+            out[row, j] = total
+        return
+    for j in range(width):
+        out[row, j] = 0.0
+    for i in range(size):
+        value = vectors[row, i]
+        if value != 0.0:
+            for j in range(width):
+                out[row, j] += value * matrices[symbol, i, j]
+
+
+@_inline
+def _plain_step(
+    transitions: np.ndarray, final: np.ndarray, symbol: int, state: np.ndarray, out: np.ndarray
+) -> float:
+    """Put the next belief in out[0], and return the symbol's conditional probability."""
+    _multiply(state, 0, transitions, symbol, out)
+    chance = 0.0
+    for j in range(len(final)):
+        chance += out[0, j] * final[j]
+    scale = 1 / chance
+    for j in range(len(final)):
+        out[0, j] *= scale
+    return chance
+
+
+@_inline
+def _step(
+    transitions: np.ndarray, final: np.ndarray, symbol: int, state: np.ndarray, out: np.ndarray, clock: int
+) -> tuple[float, bool]:
+    """Advance the belief and its shadows. `out` has one spare row. Also says whether to trust the result."""
+    chance = _plain_step(transitions, final, symbol, state, out)
+    size, spare = len(final), len(state) - 1
+    if spare == 1:
+        return chance, True
+    scale, largest, worst = 1 / chance, 0.0, 0.0
+    for j in range(size):
+        out[spare, j] = 0.0
+    for i in range(size):
+        for j in range(size):
+            out[spare, j] += abs(state[0, i] * transitions[symbol, i, j])
+    noise = np.uint64(clock) * np.uint64(0x9E3779B97F4A7C15)
+    for row in range(1, spare):
+        _multiply(state, row, transitions, symbol, out)
+        drift = 0.0
+        for j in range(size):
+            noise = (noise ^ (noise >> np.uint64(29))) * np.uint64(6364136223846793005) + np.uint64(1)
+            value = (out[row, j] + np.int64(noise) * 2.0**-63 * _EPSILON * out[spare, j]) * scale
+            # A coordinate that fades away lives on in the shadows, which notice if it is needed again.
+            out[row, j] = np.copysign(TINY, value) if 0 < abs(value) < TINY else value
+            drift += value * final[j]
+        for j in range(size):
+            out[row, j] -= drift * out[0, j]
+            worst = max(worst, abs(out[row, j]))
+        if not abs(drift) < _TRUST:
+            worst = np.inf
+    for j in range(size):
+        largest = max(largest, abs(out[0, j]))
+        if abs(out[0, j]) < TINY:
+            out[0, j] = 0.0
+    return chance, chance > TINY and worst < _TRUST * largest
+
+
+@kernel
+def filter_tokens(
+    transitions: np.ndarray,
+    initial: np.ndarray,
+    final: np.ndarray,
+    shadows: int,
+    tokens: np.ndarray,
+    beliefs: np.ndarray,
+    logs: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """Filter tokens [sequence, position] into `beliefs` [sequence, position or only the last, state].
+
+    Without shadows the model must have no negative entry, so that only underflow can do harm.
+    """
+    size, keep = len(initial), beliefs.shape[1] == tokens.shape[1]
+    state, out = np.zeros((shadows + 2, size)), np.zeros((shadows + 2, size))
+    for sequence in range(len(tokens)):
+        for j in range(size):
+            state[0, j] = initial[j]
+            for row in range(1, shadows + 1):
+                state[row, j] = 0.0
+        total, product, end = 0.0, 1.0, DONE
+        for position in range(tokens.shape[1]):
+            if shadows:
+                chance, trusted = _step(transitions, final, tokens[sequence, position], state, out, position)
+                for row in range(shadows + 1):
+                    for j in range(size):
+                        state[row, j] = out[row, j]
+            else:
+                chance = _plain_step(transitions, final, tokens[sequence, position], state, out)
+                if chance == 0:
+                    total, end = -np.inf, position
+                    break
+                trusted = chance > TINY
+                for j in range(size):
+                    state[0, j] = out[0, j]
+                    trusted &= (out[0, j] > TINY) | (out[0, j] == 0)
+            if not trusted:
+                end = DOUBTFUL
+                break
+            product *= chance
+            if product < TINY:
+                total, product = total + np.log(product), 1.0
+            if keep:
+                for j in range(size):
+                    beliefs[sequence, position, j] = state[0, j]
+        if beliefs.shape[1]:
+            for j in range(size):
+                beliefs[sequence, -1, j] = state[0, j]
+        logs[sequence], ends[sequence] = total + np.log(product), end
+
+
+@_inline
+def _predict(readout: np.ndarray, state: np.ndarray, rows: int, out: np.ndarray) -> int:
+    """Put the next-token law in out[0], with round-off set to 0. Returns a symbol that is negative, or -1.
+
+    readout[0] is the next-token matrix, and readout[1] the size of the terms that each entry sums.
+    """
+    size, symbols = readout.shape[1:]
+    for row in range(rows):
+        _multiply(state, row, readout, 0, out)
+    negative = -1
+    for x in range(symbols):
+        if out[0, x] > 1e-7:
+            continue
+        doubt = 0.0
+        for i in range(size):
+            doubt += ROUND_OFF * abs(state[0, i]) * readout[1, i, x]
+        for row in range(1, rows):
+            doubt += 64 * abs(out[row, x])
+        if out[0, x] < -doubt - 1e-9:
+            negative = x
+        if out[0, x] <= doubt:
+            out[0, x] = 0.0
+    return negative
+
+
+@kernel
+def predict(readout: np.ndarray, beliefs: np.ndarray, laws: np.ndarray) -> tuple[int, int]:
+    """Fill `laws` [row, symbol]. Returns the first row and symbol of negative probability, or (-1, -1)."""
+    state, out = np.empty((1, beliefs.shape[1])), np.empty((1, laws.shape[1]))
+    for row in range(len(beliefs)):
+        for j in range(beliefs.shape[1]):
+            state[0, j] = beliefs[row, j]
+        negative = _predict(readout, state, 1, out)
+        if negative >= 0:
+            return row, negative
+        for x in range(laws.shape[1]):
+            laws[row, x] = out[0, x]
+    return -1, -1
+
+
+@kernel
+def sample_beliefs(
+    transitions: np.ndarray,
+    initial: np.ndarray,
+    final: np.ndarray,
+    readout: np.ndarray,
+    draws: np.ndarray,
+    tokens: np.ndarray,
+) -> None:
+    """Turn uniform `draws` into tokens by filtering. A token of negative probability is stored as ~token."""
+    size, symbols = readout.shape[1:]
+    state, out, law = np.empty((1, size)), np.empty((1, size)), np.empty((1, symbols))
+    for sequence in range(len(draws)):
+        for j in range(size):
+            state[0, j] = initial[j]
+        for position in range(draws.shape[1]):
+            negative = _predict(readout, state, 1, law)
+            if negative >= 0:
+                tokens[sequence, position] = ~negative
+                break
+            draw, below, token = draws[sequence, position], 0.0, 0
+            for x in range(symbols - 1):  # without branches, which a random draw would mispredict
+                below += law[0, x]
+                token += draw >= below
+            while law[0, token] == 0:
+                token -= 1
+            tokens[sequence, position] = token
+            _plain_step(transitions, final, token, state, out)
+            for j in range(size):
+                state[0, j] = out[0, j] if abs(out[0, j]) > TINY else 0.0
+
+
+@kernel
+def sample_states(cumulative: np.ndarray, states: np.ndarray, draws: np.ndarray, tokens: np.ndarray) -> None:
+    """Walk a hidden Markov model. cumulative[state] runs over the pairs (symbol, next state) and ends at 1."""
+    size, pairs = cumulative.shape
+    for sequence in range(len(draws)):
+        state = states[sequence]
+        for position in range(draws.shape[1]):
+            draw, pair, span = draws[sequence, position], 0, pairs
+            while span > 1:
+                half = span >> 1
+                pair += half * (cumulative[state, pair + half - 1] <= draw)
+                span -= half
+            tokens[sequence, position], state = divmod(np.uint32(pair), np.uint32(size))
+
+
+@kernel
+def walk_tree(
+    transitions: np.ndarray,
+    initial: np.ndarray,
+    final: np.ndarray,
+    readout: np.ndarray,
+    shadows: int,
+    limit: int,
+    cursors: np.ndarray,
+    word: np.ndarray,
+    links: np.ndarray,
+    probabilities: np.ndarray,
+    beliefs: np.ndarray,
+    laws: np.ndarray,
+    doubtful: np.ndarray,
+) -> int:
+    """Visit the allowed words depth first, advancing cursors[length - 1] for each.
+
+    If the output arrays have rows, a word is written at its cursor; `links` is [parent or token, row].
+    Returns 0, or -1 past `limit` words, or the length of a `word` of negative probability.
+    """
+    depth, (size, symbols), fill = len(cursors), readout.shape[1:], len(probabilities) > 0
+    states, law = np.zeros((depth + 1, shadows + 2, size)), np.zeros((depth + 1, shadows + 1, symbols))
+    masses, rows, shaky = np.ones(depth + 1), np.full(depth + 1, -1), np.zeros(depth + 1, np.bool_)
+    states[0, 0] = initial
+    word[0] = _predict(readout, states[0], shadows + 1, law[0])
+    if word[0] >= 0:
+        return 1
+    level, total = 0, 0
+    while level >= 0:
+        word[level] += 1
+        x = word[level]
+        if x == symbols:
+            level -= 1
+            continue
+        if law[level, 0, x] == 0:
+            continue
+        row = cursors[level]
+        cursors[level] += 1
+        total += 1
+        if total > limit:
+            return -1
+        if level + 1 == depth and not fill:
+            continue
+        state, after = states[level + 1], law[level + 1]
+        chance, trusted = _step(transitions, final, x, states[level], state, total)
+        shaky[level + 1] = shaky[level] or not trusted
+        word[level + 1] = _predict(readout, state, shadows + 1, after)
+        if word[level + 1] >= 0 and not shaky[level + 1]:
+            return level + 2
+        word[level + 1], masses[level + 1], rows[level + 1] = -1, masses[level] * chance, row
+        if fill:
+            links[0, row], links[1, row] = rows[level], x
+            probabilities[row], doubtful[row] = masses[level + 1], shaky[level + 1]
+            for j in range(size):
+                beliefs[row, j] = state[0, j]
+            for j in range(symbols):
+                laws[row, j] = after[0, j]
+        if level + 1 < depth:
+            level += 1
+    return 0

@@ -1,0 +1,145 @@
+"""Checks on the arrays of a process, and the vectors that are filled in when they are left out."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import numpy.typing as npt
+
+from mixedstate.process.stationary import TOLERANCE, fixed_vectors, stationary_vectors
+
+MAX_BYTES = 2**32  # of the arrays that one call may return
+
+
+def check_size(what: str, size: float, remedy: str) -> None:
+    """Refuse to make arrays of `size` bytes past the limit."""
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"{what} would take {min(size, 1e300) / 2**30:.3g} GiB, and the limit is {MAX_BYTES // 2**30} GiB. "
+            f"{remedy}"
+        )
+
+
+def whole_number(name: str, value: object, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} is {value!r}. It must be a whole number, {least} or more.")
+    return int(value)
+
+
+def real_array(values: npt.ArrayLike, name: str) -> np.ndarray:
+    """A float64 copy, with every entry finite."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "c" and array.imag.any():
+            raise TypeError("they are complex; for Kraus operators use from_kraus")
+        array = np.array(array.real if array.dtype.kind == "c" else array, float, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The {name} must be real numbers, in rows of equal length ({error}).") from None
+    if not np.isfinite(array).all():
+        place = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise ValueError(f"Entry {place} of the {name} is {array[tuple(place)]}. Every entry must be finite.")
+    return array
+
+
+def labels(given: Iterable[object] | None, count: int, kind: str) -> tuple[str, ...]:
+    names = tuple(map(str, range(count) if given is None else given))
+    if len(names) != count:
+        raise ValueError(f"{len(names)} {kind} are named, and the matrices have {count}. Give each one name.")
+    if len(set(names)) < count or "" in names:
+        repeated = next(name for name in names if not name or names.count(name) > 1)
+        raise ValueError(f"The names of the {kind} must differ and cannot be empty. Rename {repeated!r}.")
+    return names
+
+
+def transition_array(values: npt.ArrayLike) -> np.ndarray:
+    array = real_array(values, "transitions")
+    if array.ndim == 3 and array.shape[0] == array.shape[1] != array.shape[2]:
+        raise _symbol_axis_last()
+    if array.ndim != 3 or array.shape[1] != array.shape[2] or not array.size:
+        raise ValueError(
+            f"The transitions have shape {list(array.shape)}. They must be [symbol, state, state]: one square "
+            "matrix for each symbol."
+        )
+    return array
+
+
+def _symbol_axis_last() -> ValueError:
+    return ValueError(
+        "The transitions seem to have the symbol axis last. They must be [symbol, state, state]: "
+        "use numpy.moveaxis(transitions, -1, 0)."
+    )
+
+
+def _vector(values: npt.ArrayLike, size: int, name: str) -> np.ndarray:
+    vector = real_array(values, f"{name} vector")
+    if vector.size != size or size not in (vector.shape or (1,)):
+        raise ValueError(
+            f"The {name} vector has shape {list(vector.shape)}, and there are {size} states. "
+            "Give one number for each."
+        )
+    return vector.ravel()
+
+
+def _ones(sums: np.ndarray) -> bool:
+    return bool(np.abs(sums - 1).max() <= TOLERANCE)
+
+
+def end_vectors(
+    transitions: np.ndarray, initial: npt.ArrayLike | None, final: npt.ArrayLike | None, states: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The initial and final vectors, with sum(T) @ final = final and initial @ final = 1."""
+    net = transitions.sum(0)
+    start = None if initial is None else _vector(initial, len(net), "initial")
+    if final is not None:
+        end = _vector(final, len(net), "final")
+        misses = np.abs(net @ end - end)
+        if not end.any() or misses.max() > TOLERANCE * np.abs(end).max():
+            if end.any() and _ones(end):
+                raise _not_stochastic(transitions, states)
+            raise ValueError(
+                f"The final vector must be non-zero and fixed by the sum of the matrices, but it misses by "
+                f"{misses.max():.3g} at state {states[misses.argmax()]!r}. Mend it, or leave it out."
+            )
+    elif _ones(net.sum(1)):
+        end = np.ones(len(net))
+    else:
+        fixed = fixed_vectors(net)[1]
+        if not fixed.size or _ones(net.sum(0)) or (transitions.min() >= 0 and (fixed == 0).all(1).any()):
+            raise _not_stochastic(transitions, states)
+        if fixed.shape[1] > 1:
+            raise ValueError(
+                f"The sum of the matrices fixes {fixed.shape[1]} independent column vectors, so the final "
+                "vector is ambiguous. Give one as `final`."
+            )
+        end = fixed[:, 0] / fixed[np.abs(fixed).argmax(), 0]
+        if start is not None and abs(start @ end) > TOLERANCE:
+            end = end / (start @ end)
+    if start is None:
+        stationary = stationary_vectors(net, end)
+        if len(stationary) != 1 or abs(stationary[0] @ end) < TOLERANCE * np.abs(end).max():
+            raise ValueError(
+                "This process has no single stationary vector, so where it starts matters. Give a start as "
+                "`initial`."
+            )
+        start = stationary[0] / (stationary[0] @ end)
+    if abs(start @ end - 1) > TOLERANCE:
+        raise ValueError(
+            f"The initial vector has total weight {start @ end:.10g} (initial @ final), and it must be 1. "
+            'Divide it by that, or write thirds and the like as fractions, such as "1/3".'
+        )
+    return start, end
+
+
+def _not_stochastic(transitions: np.ndarray, states: Sequence[str]) -> ValueError:
+    if _ones(transitions.sum((0, 1))):
+        return ValueError(
+            "The matrices seem to be transposed: their columns sum to 1, and their rows must. "
+            "T[symbol, i, j] goes from state i to state j: use transitions.transpose(0, 2, 1)."
+        )
+    if len(transitions) == len(states) and _ones(transitions.sum((1, 2))):
+        return _symbol_axis_last()
+    sums = transitions.sum((0, 2))
+    state = int(np.abs(sums - 1).argmax())
+    return ValueError(
+        f"The probabilities that leave state {states[state]!r} sum to {sums[state]:.10g}, and they must sum "
+        'to 1. Write thirds and the like as fractions, such as "1/3", not as rounded decimals.'
+    )
