@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mixedstate.process import filtering, kernels
+from mixedstate.process.drawable import Drawable
 from mixedstate.process.validation import MAX_BYTES, check_size
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ _MAX_DOUBTFUL = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Contexts:
+class Contexts(Drawable):
     """One row for each context, shorter ones first. In a full tree, each length is in dictionary order."""
 
     process: "GHMM"

@@ -10,13 +10,14 @@ import numpy.typing as npt
 
 from mixedstate.process import filtering, validation
 from mixedstate.process.contexts import Contexts, count_contexts, tree_contexts
+from mixedstate.process.drawable import Drawable
 
 Word = str | Sequence[int] | Sequence[str] | np.ndarray
 
 _CHECKED_WORDS = 5000
 
 
-class GHMM:
+class GHMM(Drawable):
     """A process with P(w) = initial @ T[w1] @ ... @ T[wn] @ final (Eq. 1). It is checked, then frozen.
 
     Args:

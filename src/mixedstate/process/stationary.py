@@ -9,11 +9,13 @@ def fixed_vectors(net: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Bases of the row vectors [vector, state] and the column vectors [state, vector] that `net` fixes."""
     u, values, vt = np.linalg.svd(net - np.eye(len(net)))
     null = values <= TOLERANCE * max(values[0], 1)
-    return _without_dust(u[:, null].T), _without_dust(vt[null].T)
+    return without_dust(u[:, null].T), without_dust(vt[null].T)
 
 
-def _without_dust(vectors: np.ndarray) -> np.ndarray:
-    return np.where(np.abs(vectors) > 1e-15 * np.abs(vectors).max(initial=0), vectors, 0.0)
+def without_dust(values: np.ndarray, sizes: np.ndarray | float | None = None) -> np.ndarray:
+    """Zero the entries that are only the round-off of numbers of these `sizes` (left out, the largest)."""
+    sizes = np.abs(values).max(initial=0) if sizes is None else sizes
+    return np.where(np.abs(values) > 1e-14 * sizes, values, 0.0)
 
 
 def stationary_vectors(net: np.ndarray, final: np.ndarray) -> np.ndarray:
@@ -49,5 +51,5 @@ def long_run(net: np.ndarray, initial: np.ndarray, final: np.ndarray) -> np.ndar
     left = stationary_vectors(net, final)
     if len(left) > 1:
         right = np.linalg.svd(net - np.eye(len(net)))[2][-len(left) :].T
-        left = _without_dust(np.linalg.solve((left @ right).T, initial @ right))[None] @ left
+        left = without_dust(np.linalg.solve((left @ right).T, initial @ right))[None] @ left
     return left[0] / (left[0] @ final)

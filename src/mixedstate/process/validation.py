@@ -1,13 +1,18 @@
 """Checks on the arrays of a process, and the vectors that are filled in when they are left out."""
 
+import functools
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from mixedstate.process.arithmetic import parse_number
 from mixedstate.process.stationary import TOLERANCE, fixed_vectors, stationary_vectors
 
 MAX_BYTES = 2**32  # of the arrays that one call may return
+_FRACTIONS = 'Write thirds and the like as fractions, such as "1/3", not as rounded decimals.'
 
 
 def check_size(what: str, size: float, remedy: str) -> None:
@@ -25,18 +30,56 @@ def whole_number(name: str, value: object, least: int = 0) -> int:
     return int(value)
 
 
-def real_array(values: npt.ArrayLike, name: str) -> np.ndarray:
-    """A float64 copy, with every entry finite."""
+def numbers(values: Any, name: str) -> np.ndarray:
+    """A finite float64 or complex128 copy. Entries may be Fractions, or text such as "1/3"."""
     try:
         array = np.asarray(values)
-        if array.dtype.kind == "c" and array.imag.any():
-            raise TypeError("they are complex; for Kraus operators use from_kraus")
-        array = np.array(array.real if array.dtype.kind == "c" else array, float, order="C")
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"The {name} must be real numbers, in rows of equal length ({error}).") from None
+    except (TypeError, ValueError):
+        raise ValueError(f"The {name} must be numbers, in rows of equal length.") from None
+    check_size(f"The {name}", 8 * array.size, "Use fewer states or symbols.")
+    try:
+        if array.dtype.kind in "UO":
+            parse = functools.cache(parse_number)
+            entries = np.asarray(values, object).flat
+            array = np.reshape([parse(v) if isinstance(v, str) else complex(v) for v in entries], array.shape)
+        if array.dtype.kind not in "biufc":
+            raise TypeError(f"They are of type {array.dtype}")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"The {name} must be numbers. {str(error).rstrip('.')}.") from None
+    imaginary = array.dtype.kind == "c" and array.imag.any()
+    array = np.array(array, complex, order="C") if imaginary else np.array(array.real, float, order="C")
     if not np.isfinite(array).all():
         place = np.argwhere(~np.isfinite(array))[0].tolist()
         raise ValueError(f"Entry {place} of the {name} is {array[tuple(place)]}. Every entry must be finite.")
+    return array
+
+
+def real_array(values: npt.ArrayLike, name: str) -> np.ndarray:
+    """A float64 copy, with every entry finite."""
+    array = numbers(values, name)
+    if array.dtype.kind == "c":
+        raise ValueError(f"The {name} must be real, not complex. For Kraus operators, use from_kraus.")
+    return array
+
+
+def distributions(values: npt.ArrayLike, name: str, shape: tuple[int | None, ...]) -> np.ndarray:
+    """A probability vector, or a matrix with one in each row. None in `shape` allows any size."""
+    array = real_array(values, name)
+    if (
+        not array.size
+        or array.ndim != len(shape)
+        or any(wanted not in (None, size) for wanted, size in zip(shape, array.shape, strict=True))
+    ):
+        wanted = ", ".join(str(size or "any") for size in shape)
+        raise ValueError(f"The shape of the {name} is {list(array.shape)}. It must be [{wanted}].")
+    if array.min() < 0:
+        raise ValueError(f"The {name} must be probabilities, and one entry is {array.min():g}.")
+    if not _ones(sums := np.atleast_1d(array.sum(-1))):
+        if array.ndim == 2 and _ones(array.sum(0)):
+            raise ValueError(f"The {name} seems to be transposed: its columns sum to 1, and its rows must.")
+        row = np.abs(sums - 1).argmax()
+        place = f"row {row} of the {name}" if array.ndim == 2 else f"the {name}"
+        raise ValueError(f"The sum of {place} is {sums[row]:.10g}, and it must be 1. {_FRACTIONS}")
     return array
 
 
@@ -45,7 +88,7 @@ def labels(given: Iterable[object] | None, count: int, kind: str) -> tuple[str, 
     if len(names) != count:
         raise ValueError(f"{len(names)} {kind} are named, and the matrices have {count}. Give each one name.")
     if len(set(names)) < count or "" in names:
-        repeated = next(name for name in names if not name or names.count(name) > 1)
+        repeated = next(name for name, uses in Counter(names).items() if not name or uses > 1)
         raise ValueError(f"The names of the {kind} must differ and cannot be empty. Rename {repeated!r}.")
     return names
 
@@ -141,5 +184,5 @@ def _not_stochastic(transitions: np.ndarray, states: Sequence[str]) -> ValueErro
     state = int(np.abs(sums - 1).argmax())
     return ValueError(
         f"The probabilities that leave state {states[state]!r} sum to {sums[state]:.10g}, and they must sum "
-        'to 1. Write thirds and the like as fractions, such as "1/3", not as rounded decimals.'
+        f"to 1. {_FRACTIONS}"
     )

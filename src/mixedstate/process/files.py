@@ -1,0 +1,131 @@
+"""Reading and writing process files. Loading never runs code, and saving never loses a file."""
+
+import io
+import json
+import tokenize
+import tomllib
+import zipfile
+import zlib
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mixedstate.process.atomic import write_atomically
+from mixedstate.process.definition import definition_of, process_from
+from mixedstate.process.ghmm import GHMM
+from mixedstate.process.validation import MAX_BYTES, check_size
+
+SUFFIXES = (".toml", ".json", ".npz", ".npy")
+MAX_TEXT_BYTES = 2**28
+
+
+def load_process(path: str | Path) -> GHMM:
+    """The process in a .toml, .json, .npz or .npy file: one that `save_process` wrote, or your own."""
+    path = Path(path).expanduser()
+    try:
+        return process_from(_read(path), path.stem)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    except RecursionError:
+        raise ValueError(f"{path}: Its lists are nested too deeply to be matrices.") from None
+
+
+def save_process(process: GHMM, path: str | Path, overwrite: bool = False) -> None:
+    """Write a .npz, .json or .toml file that `load_process` reads back exactly.
+
+    A file that holds anything else is left as it is, and is an error, unless `overwrite` is set.
+    """
+    path = Path(path).expanduser()
+    content = _content(process, suffix := path.suffix.lower())
+    if path.exists() and not overwrite:
+        try:
+            if _content(load_process(path), suffix) == content:
+                return
+        except ValueError:
+            pass
+        raise ValueError(f"{path} holds something else. Choose another name, or pass overwrite=True.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content)
+
+
+def _content(process: GHMM, suffix: str) -> bytes:
+    fields = definition_of(process)
+    if suffix == ".npz":
+        arrays = {key: fields.pop(key) for key in ("transitions", "initial", "final")}
+        buffer = io.BytesIO()
+        np.savez_compressed(buffer, **arrays, about=json.dumps(fields, default=np.ndarray.tolist))
+        return buffer.getvalue()
+    if suffix not in (".json", ".toml"):
+        raise ValueError(f"A process cannot be saved as {suffix!r}. End the name in .npz, .json or .toml.")
+    if 36 * process.transitions.size > MAX_TEXT_BYTES:
+        raise ValueError(
+            f"{process.name} has {process.transitions.size:,} entries, too many for text. Use .npz."
+        )
+    text = json.dumps(fields, default=np.ndarray.tolist)
+    if suffix == ".toml":
+        import tomli_w
+
+        text = tomli_w.dumps(json.loads(text))
+    return text.encode()
+
+
+def _read(path: Path) -> object:
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        raise ValueError("There is no such file. Check the path.")
+    if suffix not in SUFFIXES:
+        raise ValueError(f"A process file's name must end in one of {', '.join(SUFFIXES)}. Rename it.")
+    if suffix in (".npy", ".npz"):
+        return _arrays(path)
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise ValueError(f"It is over the limit of {MAX_TEXT_BYTES >> 20} MiB for text. Save it as .npz.")
+    try:
+        text = path.read_text("utf-8-sig")
+        return tomllib.loads(text) if suffix == ".toml" else json.loads(text, object_pairs_hook=_unique)
+    except UnicodeDecodeError:
+        raise ValueError("It is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, json.JSONDecodeError) as error:
+        raise ValueError(
+            f'It is not valid {suffix[1:].upper()}: {error}. Names and fractions need quotes, as in "1/3".'
+        ) from None
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        raise ValueError(
+            f"The key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is repeated. Remove one."
+        )
+    return table
+
+
+def _arrays(path: Path) -> object:
+    try:
+        if not zipfile.is_zipfile(path):
+            return np.load(path, mmap_mode="r")  # mapped, so that its size is checked before it is read
+        with np.load(path) as archive:
+            size = sum(member.file_size for member in archive.zip.infolist())
+            fields = dict(archive) if size <= MAX_BYTES else {}
+    except (
+        ValueError,
+        EOFError,
+        MemoryError,
+        RuntimeError,
+        SyntaxError,
+        tokenize.TokenError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ):
+        raise ValueError(
+            "It is damaged, or holds Python objects, which are never loaded. Write plain arrays with numpy.save "
+            "or numpy.savez."
+        ) from None
+    check_size("Its arrays", size, "Use fewer states or symbols.")
+    if list(fields) == ["arr_0"]:
+        return fields["arr_0"]
+    about = json.loads(str(fields.pop("about", "{}")))
+    lists = ("format", "name", "symbols", "states", "plot_axes")
+    return {
+        key: np.asarray(value).tolist() if key in lists else value for key, value in fields.items()
+    } | about

@@ -1,0 +1,210 @@
+"""Quantum instruments as processes, and density matrices as beliefs (App. B)."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from mixedstate.process.ghmm import GHMM
+from mixedstate.process.stationary import TOLERANCE, without_dust
+from mixedstate.process.validation import check_size, numbers, real_array, whole_number
+
+MAX_LEVELS = 32
+
+
+class Liouville(NamedTuple):
+    """P(w) = initial @ T[w1] @ ... @ T[wn] @ final, on density matrices flattened row by row (App. B.1)."""
+
+    transitions: np.ndarray  # [symbol, d^2, d^2]: the sum over a symbol's operators of kron(K^T, K^dagger)
+    initial: np.ndarray
+    final: np.ndarray
+
+
+def bloch_basis(levels: int) -> np.ndarray:
+    """[d^2, d, d]: I/d, then traceless matrices with tr(G_m G_n) = (d - 1)/d if m = n, else 0 (Eq. 6).
+
+    They are the symmetric and antisymmetric Gell-Mann pair for each j < k, then the diagonal ones. For a
+    qubit the basis is (I, X, Y, Z) / 2.
+    """
+    if whole_number("The number of levels", levels, 1) > MAX_LEVELS:
+        raise ValueError(f"The memory has {levels} levels, and the limit is {MAX_LEVELS}. Truncate it.")
+    basis = np.zeros((levels**2, levels, levels), complex)
+    for pair, (j, k) in enumerate(combinations(range(levels), 2)):
+        basis[2 * pair + 1, [j, k], [k, j]] = 1
+        basis[2 * pair + 2, [j, k], [k, j]] = -1j, 1j
+    for k in range(1, levels):
+        basis[k - levels, range(k + 1), range(k + 1)] = np.r_[np.ones(k), -k] * math.sqrt(2 / (k * (k + 1)))
+    basis *= math.sqrt((levels - 1) / (2 * levels))
+    basis[0] = np.eye(levels) / levels
+    return basis
+
+
+def _dual(levels: int) -> np.ndarray:
+    """[d^2, d^2]: a flattened Hermitian matrix times this is its extended Bloch vector (Eq. 9)."""
+    flat = bloch_basis(levels).reshape(levels**2, -1)
+    return flat.conj().T * np.r_[levels, np.full(levels**2 - 1, levels / max(levels - 1, 1))]
+
+
+def _square(values: Any, name: str) -> np.ndarray:
+    array = numbers(values, name)
+    if array.ndim < 2 or array.shape[-1] != array.shape[-2] or not array.size:
+        raise ValueError(f"The shape of the {name} is {list(array.shape)}. Give square matrices.")
+    return array
+
+
+def bloch_vector(density: npt.ArrayLike) -> np.ndarray:
+    """[..., d, d] -> [..., d^2]: the belief (trace, Bloch vector) of each density matrix (Eq. 9)."""
+    matrices = _square(density, "density matrix")
+    if (miss := np.abs(matrices - matrices.conj().swapaxes(-1, -2)).max()) > TOLERANCE:
+        raise ValueError(
+            f"A density matrix must equal its conjugate transpose. This one misses by {miss:.3g}."
+        )
+    vectors = (matrices.reshape(*matrices.shape[:-2], -1) @ _dual(matrices.shape[-1])).real
+    return without_dust(vectors, np.abs(vectors).max(-1, keepdims=True))
+
+
+def density_matrix(belief: npt.ArrayLike) -> np.ndarray:
+    """[..., d^2] -> [..., d, d]: the density matrix of each belief of a `from_kraus` process (Eq. 7)."""
+    vectors = np.atleast_1d(real_array(belief, "belief"))
+    levels = math.isqrt(vectors.shape[-1])
+    if levels**2 != vectors.shape[-1] or not levels or np.abs(vectors[..., 0] - 1).max(initial=0) > 1e-6:
+        raise ValueError(
+            f"These beliefs, of {vectors.shape[-1]} coordinates, are not extended Bloch vectors, which have d^2 "
+            "and start with 1. Take them from a process that from_kraus made, before any minimize."
+        )
+    return np.tensordot(vectors, bloch_basis(levels), 1)
+
+
+def purity(belief: npt.ArrayLike) -> np.ndarray:
+    """[..., d^2] -> [...]: tr(rho^2), from 1/d for the fully mixed state to 1 for a pure one."""
+    return (np.abs(density_matrix(belief)) ** 2).sum((-1, -2))
+
+
+def _matrices(value: Any) -> Any:
+    """QuTiP's objects as arrays."""
+    if isinstance(value, list | tuple):
+        return [_matrices(item) for item in value]
+    return value.full() if hasattr(value, "full") else value
+
+
+def _superoperators(kraus: Iterable[Any]) -> np.ndarray:
+    """[symbol, d^2, d^2], from checked Kraus operators."""
+    if not isinstance(kraus, Iterable):
+        raise ValueError(f"kraus is {kraus!r}. Give a list with one operator, or several, for each symbol.")
+    groups = [_square(_matrices(group), f"Kraus operators of token {x}") for x, group in enumerate(kraus)]
+    shapes = sorted({group.shape[-2:] for group in groups})
+    if len(shapes) != 1 or any(group.ndim > 3 for group in groups):
+        raise ValueError(
+            f"Each symbol needs one square matrix or a list of them, all of one size. The sizes are {shapes}."
+        )
+    levels = shapes[0][0]
+    check_size(f"{len(groups):,} symbols on {levels} levels", 48 * len(groups) * levels**4, "Truncate them.")
+    groups = [group.reshape(-1, levels, levels) for group in groups]
+    every = np.concatenate(groups)
+    miss, flipped = (
+        np.abs(np.einsum(axes, every.conj(), every) - np.eye(levels)).max()
+        for axes in ("yca,ycb->ab", "yac,ybc->ab")
+    )
+    if not miss <= TOLERANCE:
+        remedy = 'Check their scale, and write irrational entries in full, such as "sqrt(1/2)".'
+        raise ValueError(
+            f"The sum of K^dagger K over the Kraus operators must be the identity, and misses it by {miss:.3g}. "
+            + ("The sum of K K^dagger is: give their adjoints." if flipped <= TOLERANCE else remedy)
+        )
+    pairs = [np.tensordot(group, group.conj(), (0, 0)).transpose(1, 3, 0, 2) for group in groups]
+    return np.reshape(pairs, (len(groups), levels**2, levels**2))
+
+
+def _start(initial: Any, levels: int) -> np.ndarray:
+    state = numbers(_matrices(initial), "initial state")
+    if state.shape in ((levels,), (levels, 1)) and state.shape != (levels, levels):
+        state = np.outer(state, state.conj())
+    if state.shape != (levels, levels):
+        raise ValueError(
+            f"The initial state has shape {list(state.shape)}. Give a {levels} x {levels} density matrix, or a "
+            f"ket of {levels} amplitudes."
+        )
+    belief, least = bloch_vector(state), np.linalg.eigvalsh(state)[0]
+    if abs(belief[0] - 1) > TOLERANCE or least < -TOLERANCE:
+        raise ValueError(
+            f"The initial state has trace {belief[0]:.10g} and least eigenvalue {least:.3g}. A density matrix "
+            "has trace 1 and no negative eigenvalue."
+        )
+    return belief
+
+
+def _process(matrices: np.ndarray, initial: Any, symbols: Iterable[object] | None, name: str) -> GHMM:
+    size = matrices.shape[-1]
+    levels = math.isqrt(size)
+    pairs = [f"{axis}{j},{k}" for j, k in combinations(range(levels), 2) for axis in "xy"]
+    return GHMM(
+        without_dust(matrices, np.abs(matrices).max((1, 2), keepdims=True)),
+        None if initial is None else _start(initial, levels),
+        np.eye(size)[0],
+        symbols,
+        name=name,
+        states="1xyz" if levels == 2 else ["1", *pairs, *(f"z{k}" for k in range(1, levels))],
+        plot_axes=(1, 2, 3) if levels == 2 else None,
+    )
+
+
+def from_kraus(
+    kraus: Iterable[Any] | Mapping[Any, Any],
+    initial: npt.ArrayLike | None = None,
+    symbols: Iterable[object] | None = None,
+    *,
+    name: str = "instrument",
+) -> GHMM:
+    """The process that repeated use of a quantum instrument emits. Beliefs are extended Bloch vectors.
+
+    Args:
+        kraus: For each symbol, one d x d operator or a list of them: seeing it takes rho to the sum of
+            K rho K^dagger. A dictionary also names the symbols. QuTiP's objects are accepted.
+        initial: A density matrix, or a ket. Left out, it is the stationary state.
+    """
+    if isinstance(kraus, Mapping):
+        kraus, symbols = list(kraus.values()), list(kraus) if symbols is None else symbols
+    flat = _superoperators(kraus)
+    levels = math.isqrt(flat.shape[-1])
+    matrices = (bloch_basis(levels).reshape(levels**2, -1) @ flat @ _dual(levels)).real
+    return _process(matrices, initial, symbols, name)
+
+
+def liouville(kraus: Iterable[Any], initial: npt.ArrayLike | None = None) -> Liouville:
+    """The same process as `from_kraus`, in the complex Liouville form."""
+    groups = list(kraus.values() if isinstance(kraus, Mapping) else kraus)
+    density = density_matrix(from_kraus(groups, initial).initial)
+    return Liouville(_superoperators(groups), density.ravel(), np.eye(len(density)).ravel())
+
+
+def from_tomography(
+    inputs: npt.ArrayLike,
+    outputs: npt.ArrayLike,
+    initial: npt.ArrayLike | None = None,
+    symbols: Iterable[object] | None = None,
+    *,
+    name: str = "instrument",
+) -> GHMM:
+    """The process of an instrument that is known by what it does to some states (Eq. 10-12).
+
+    Args:
+        inputs: [input, d, d]: density matrices, d^2 of them independent. More are fitted by least squares.
+        outputs: [symbol, input, d, d]: the state after each symbol, times the probability of that symbol.
+    """
+    before, after = bloch_vector(_matrices(inputs)), bloch_vector(_matrices(outputs))
+    if before.ndim != 2 or after.shape[1:] != before.shape:
+        raise ValueError("The inputs must be [input, d, d], and the outputs [symbol, input, d, d].")
+    if (rank := np.linalg.matrix_rank(before, TOLERANCE)) < before.shape[1]:
+        raise ValueError(
+            f"Only {rank} inputs are linearly independent, and {before.shape[1]} must be. Add more."
+        )
+    misses = np.abs(after[..., 0].sum(0) - before[:, 0])
+    if misses.max() > TOLERANCE:
+        raise ValueError(
+            f"The traces of the outputs of input {misses.argmax()} sum to {after[:, misses.argmax(), 0].sum():.10g}, "
+            "not to its own. Multiply each output state by the probability of its symbol."
+        )
+    return _process(np.linalg.pinv(before) @ after, initial, symbols, name)
