@@ -50,7 +50,7 @@ def _echelon(basis: np.ndarray, tolerance: float) -> tuple[np.ndarray, list[int]
         rest -= np.outer(rest[:, pivot], rest[:, pivot] @ rest) / sizes[pivot] ** 2
     pivots.sort()
     rows = np.linalg.solve(basis[:, pivots], basis)
-    return np.where(np.abs(rows - rows.round()) < tolerance / 100, rows.round() + 0.0, rows), pivots
+    return np.where(np.abs(rows - rows.round()) < tolerance / 1000, rows.round() + 0.0, rows), pivots
 
 
 def _product(*factors: np.ndarray) -> np.ndarray:
@@ -78,7 +78,8 @@ def reduction(process: GHMM) -> Reduction:
     It drops the directions that no future can tell apart, then those that no past reaches. What is left keeps
     the old coordinates where it can, and a model that is minimal already is returned as it is.
     """
-    for tolerance in (1e-10, 1e-13):
+    # Round-off can grow into a false direction, so start coarse, and refine until no word shows a change.
+    for tolerance in (1e-7, 1e-10, 1e-13):
         merge, kept = _echelon(_span(process.final, process.transitions.swapaxes(1, 2), tolerance), tolerance)
         merged = process.transitions
         if len(kept) < process.dimension:
@@ -91,7 +92,7 @@ def reduction(process: GHMM) -> Reduction:
             minimal = _mapped(process, forward, back, [process.states[kept[state]] for state in reached])
         except ValueError:  # a direction that was dropped did matter
             continue
-        if equivalent(process, minimal, 100 * TOLERANCE):
+        if equivalent(process, minimal):
             return Reduction(minimal, forward, back)
     raise ValueError(
         f"The minimal dimension of {process.name} depends on differences as small as the round-off of its "
