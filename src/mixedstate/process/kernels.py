@@ -242,7 +242,8 @@ def sample_states(cumulative: np.ndarray, states: np.ndarray, draws: np.ndarray,
                 half = span >> 1
                 pair += half * (cumulative[state, pair + half - 1] <= draw)
                 span -= half
-            tokens[sequence, position], state = divmod(np.uint32(pair), np.uint32(size))
+            token = np.int64(np.uint32(pair) // np.uint32(size))  # 32-bit division is the quicker
+            tokens[sequence, position], state = token, pair - token * size
 
 
 @kernel
