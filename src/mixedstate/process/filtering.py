@@ -57,21 +57,13 @@ def _compiled(
 
 def _precise(process: "GHMM", tokens: np.ndarray, beliefs: np.ndarray) -> tuple[int, float]:
     """Fill in the last len(beliefs) beliefs. Returns the word's end and its log-probability."""
-    from mixedstate.process.precise import UndecidedError, filter_precisely
+    from mixedstate.process.precise import filter_precisely
 
-    trace, unsure = filter_precisely(
-        process.transitions, process.initial, process.final, tokens, process.signed
-    )
-    if unsure.any():
-        raise UndecidedError(
-            f"From position {unsure.argmax()} on, the answer for {process.quote(tokens)} depends on how the "
-            f"entries of {process.name} were rounded to float64. The word is far from typical of it. Use a "
-            "shorter word, or a basis without negative entries."
-        )
+    trace = filter_precisely(process, tokens)
     if trace.last < -1e-9:
-        raise negative_probability(process, tokens[: trace.end + 1])
-    if trace.end != DONE:
-        return trace.end, -np.inf
+        raise negative_probability(process, tokens[: len(trace.logs) + 1])
+    if len(trace.logs) < len(tokens):
+        return len(trace.logs), -np.inf
     beliefs[:] = trace.beliefs[len(tokens) - len(beliefs) :]
     return DONE, float(trace.logs.sum())
 

@@ -70,7 +70,13 @@ def _plain_step(
 
 @_inline
 def _step(
-    transitions: np.ndarray, final: np.ndarray, symbol: int, state: np.ndarray, out: np.ndarray, clock: int
+    transitions: np.ndarray,
+    final: np.ndarray,
+    symbol: int,
+    state: np.ndarray,
+    out: np.ndarray,
+    clock: int,
+    trust: float,
 ) -> tuple[float, bool]:
     """Advance the belief and its shadows. `out` has one spare row. Also says whether to trust the result."""
     chance = _plain_step(transitions, final, symbol, state, out)
@@ -96,13 +102,13 @@ def _step(
         for j in range(size):
             out[row, j] -= drift * out[0, j]
             worst = max(worst, abs(out[row, j]))
-        if not abs(drift) < _TRUST:
+        if not abs(drift) < trust:
             worst = np.inf
     for j in range(size):
         largest = max(largest, abs(out[0, j]))
         if abs(out[0, j]) < TINY:
             out[0, j] = 0.0
-    return chance, chance > TINY and worst < _TRUST * largest
+    return chance, chance > TINY and worst < trust * largest
 
 
 @kernel
@@ -121,6 +127,8 @@ def filter_tokens(
     Without shadows the model must have no negative entry, so that only underflow can do harm.
     """
     size, keep = len(initial), beliefs.shape[1] == tokens.shape[1]
+    # Among n typical tokens, some stretch multiplies errors by about n, those of the entries' rounding too.
+    trust = _TRUST * min(max(tokens.shape[1] / 2000, 1.0), 500.0)
     state, out = np.zeros((shadows + 2, size)), np.zeros((shadows + 2, size))
     for sequence in range(len(tokens)):
         for j in range(size):
@@ -130,7 +138,9 @@ def filter_tokens(
         total, product, end = 0.0, 1.0, DONE
         for position in range(tokens.shape[1]):
             if shadows:
-                chance, trusted = _step(transitions, final, tokens[sequence, position], state, out, position)
+                chance, trusted = _step(
+                    transitions, final, tokens[sequence, position], state, out, position, trust
+                )
                 for row in range(shadows + 1):
                     for j in range(size):
                         state[row, j] = out[row, j]
@@ -291,7 +301,7 @@ def walk_tree(
         if level + 1 == depth and not fill:
             continue
         state, after = states[level + 1], law[level + 1]
-        chance, trusted = _step(transitions, final, x, states[level], state, total)
+        chance, trusted = _step(transitions, final, x, states[level], state, total, _TRUST)
         shaky[level + 1] = shaky[level] or not trusted
         word[level + 1] = _predict(readout, state, shadows + 1, after)
         if word[level + 1] >= 0 and not shaky[level + 1]:

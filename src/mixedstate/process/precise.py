@@ -1,74 +1,84 @@
 """The filter in as many bits as a word needs, for the few words on which float64 cannot be trusted."""
 
+import itertools
+import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import flint
 import numpy as np
 
-from mixedstate.process.kernels import DONE, ROUND_OFF
+from mixedstate.process.kernels import ROUND_OFF
+from mixedstate.process.stationary import without_dust
+
+if TYPE_CHECKING:
+    from mixedstate.process.ghmm import GHMM
 
 _WORK = 2**35  # the most bits x multiplications to spend on one word
+_MOST_BITS = 2**20
 _AGREEMENT = 1e-6
 
 
 @dataclass(frozen=True)
 class Trace:
-    """A word's filter up to its `end`: the position of a token that has no positive probability, or DONE."""
+    """A word's filter, up to the first token that has no positive probability."""
 
     beliefs: np.ndarray  # [position, state]
     logs: np.ndarray  # [position]: the log of each token's conditional probability
-    end: int
-    last: float = 0.0  # the conditional probability at `end`
+    last: float = 0.0  # the conditional probability of the token that ended it
+    exact: int = 0  # how many tokens were filtered before any operation was rounded
 
-    def differs(self, other: "Trace", tolerance: float) -> np.ndarray:
-        """[position], over those that both reach."""
+    def parting(self, other: "Trace", tolerance: float) -> int | None:
+        """The first position at which the two differ."""
         count = min(len(self.logs), len(other.logs))
         mine, theirs = self.beliefs[:count], other.beliefs[:count]
-        apart = np.abs(mine - theirs).max(1) > tolerance * np.abs(mine).max(1)
-        return apart | (np.abs(self.logs[:count] - other.logs[:count]) > tolerance)
+        with np.errstate(invalid="ignore"):
+            close = np.abs(mine - theirs).max(1) <= tolerance * np.abs(mine).max(1)
+        close &= np.abs(self.logs[:count] - other.logs[:count]) <= tolerance * np.maximum(
+            -self.logs[:count], 1
+        )
+        if not close.all():
+            return int(close.argmin())
+        alike = len(self.logs) == len(other.logs) and abs(self.last - other.last) <= tolerance * -self.last
+        return None if alike else count
 
 
 class UndecidedError(ValueError):
     """The numbers given do not fix the answer."""
 
 
-def filter_precisely(
-    transitions: np.ndarray, initial: np.ndarray, final: np.ndarray, tokens: np.ndarray, signed: bool
-) -> tuple[Trace, np.ndarray]:
-    """The trace of exact arithmetic on the given numbers, and the positions that their rounding decides."""
-    arrays = (transitions, initial[None], final[:, None])
-    if not signed:  # nothing cancels, so the unlimited exponent is all that is needed
-        trace = _trace(arrays, tokens, 80)
-        return trace, np.zeros(len(trace.logs), bool)
+def filter_precisely(process: "GHMM", tokens: np.ndarray) -> Trace:
+    """What exact arithmetic gives, unless the rounding of the model's entries could have changed it."""
+    arrays = (process.transitions, process.initial[None], process.final[:, None])
+    if not process.signed:  # nothing cancels, so the unlimited exponent is all that is needed
+        return _trace(arrays, tokens, 80)
     random = np.random.default_rng(0)
-    bits = 192
+    rounding, bits = _rounding(arrays, random), 192
     while True:
         trace = _trace(arrays, tokens, bits)
-        jolted = _trace(arrays, tokens, bits, [random.uniform(-1, 1, a.shape) for a in arrays], bits - 16)
-        reach = len(trace.logs) + 1
-        settled = trace.end == jolted.end and abs(trace.last - jolted.last) < 1e-12 * abs(trace.last) + (
-            trace.end == DONE
-        )
-        if bits > 128 * reach or (settled and not trace.differs(jolted, 1e-12).any()):
-            break
-        if (
-            trace.end != DONE
-            and not trace.differs(jolted, 1e-12).any()
-            and _forbidden(arrays, tokens[:reach])
-        ):
-            return Trace(trace.beliefs, trace.logs, trace.end), np.zeros(len(trace.logs), bool)
+        jolts = [random.uniform(-1, 1, array.shape) for array in arrays]
+        blurred = trace.parting(_trace(arrays, tokens, bits, jolts, bits - 16), 1e-12)
+        if blurred is not None and blurred < trace.exact:
+            blurred = None if trace.exact > len(trace.logs) else trace.exact
+        decided = trace.parting(_trace(arrays, tokens[:blurred], bits, rounding, 53), _AGREEMENT)
+        if decided is None:
+            decided = blurred
+        if decided is None:
+            return trace
+        if _cancels(arrays, tokens[: decided + 1]):
+            return Trace(trace.beliefs[:decided], trace.logs[:decided])
+        if decided != blurred:
+            raise UndecidedError(
+                f"From position {decided} on, the answer for {process.quote(tokens)} depends on how the entries "
+                f"of {process.name} were rounded to float64. The word is far from typical of it. Use a shorter "
+                "word, or a basis without negative entries."
+            )
         bits *= 4
-        if bits * reach * len(initial) ** 2 > _WORK:
+        if bits * (decided + 1) * max(process.dimension**2, 8) > _WORK or bits > _MOST_BITS:
             raise UndecidedError(
                 f"This word of {len(tokens):,} tokens needs more than {bits // 4:,} bits of precision under "
-                "this model. Score it in shorter pieces, or use a model without negative entries."
+                f"{process.name}. Score it in shorter pieces, or use a model without negative entries."
             )
-    rounded = _trace(arrays, tokens, bits, _rounding(arrays, random), 53)
-    unsure = np.ones(len(trace.logs), bool)
-    unsure[: len(rounded.logs)] = trace.differs(rounded, _AGREEMENT)
-    if unsure.any() and trace.logs[first := int(unsure.argmax())] < np.log(ROUND_OFF):
-        return Trace(trace.beliefs[:first], trace.logs[:first], first), unsure[:first]  # a rounded zero
-    return trace, unsure
 
 
 def _rounding(arrays: tuple[np.ndarray, ...], random: np.random.Generator) -> list[np.ndarray]:
@@ -80,14 +90,17 @@ def _rounding(arrays: tuple[np.ndarray, ...], random: np.random.Generator) -> li
     return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
 
 
-def _forbidden(arrays: tuple[np.ndarray, ...], tokens: np.ndarray) -> bool:
-    """Whether the word ends in one that is impossible after any past."""
-    transitions, future = arrays[0], arrays[2]
-    for token in tokens[:-1000:-1]:
-        sizes, future = np.abs(transitions[token]) @ np.abs(future), transitions[token] @ future
+def _cancels(arrays: tuple[np.ndarray, ...], tokens: np.ndarray) -> bool:
+    """Whether the word's probability, multiplied out from its end, cancels to round-off in a single step.
+
+    That is how a zero looks once the entries are rounded. A small probability fades step by step instead.
+    """
+    transitions, initial, future = arrays
+    for matrix in itertools.chain((transitions[token] for token in tokens[::-1]), [initial]):
+        sizes, future = np.abs(matrix) @ np.abs(future), matrix @ future
         if (np.abs(future) <= ROUND_OFF * sizes).all():
             return True
-        future = future / np.abs(future).max()
+        future = without_dust(future, sizes) / np.abs(future).max()
     return False
 
 
@@ -111,17 +124,17 @@ def _trace(
     beliefs, logs = np.empty((len(tokens), arrays[1].size)), np.empty(len(tokens))
     with flint.ctx.workprec(bits):
         matrices = {token: matrix(0, token) for token in np.unique(tokens).tolist()}
-        belief, final = matrix(1), matrix(2)
+        vector, final = matrix(1), matrix(2)
+        before, exact = (vector * final)[0, 0].mid(), 0
         for position, token in enumerate(tokens.tolist()):
-            belief = belief * matrices[token]
-            chance = (belief * final)[0, 0].mid()
-            if not chance > 0:
-                return Trace(beliefs[:position], logs[:position], position, float(chance))
-            belief = (belief / chance).mid()
-            beliefs[position] = [float(entry) for entry in belief.entries()]
-            mantissa, exponent = chance.man_exp()
-            spare = max(mantissa.bit_length() - 60, 0)
-            logs[position] = np.log(int(mantissa >> spare) * 2.0**-60) + (
-                int(exponent) + spare + 60
-            ) * np.log(2)
-    return Trace(beliefs, logs, DONE)
+            # The exponent has no limit, so the vector needs no rescaling, which would round it.
+            vector = vector * matrices[token]
+            mass = (vector * final)[0, 0]
+            exact += exact == position and mass.is_exact() and all(v.is_exact() for v in vector.entries())
+            vector, mass = vector.mid(), mass.mid()
+            if not mass > 0:
+                return Trace(beliefs[:position], logs[:position], float(mass / before), exact)
+            beliefs[position] = (vector / mass).entries()
+            chance, before = mass / before, mass
+            logs[position] = math.log(value) if 1e-300 < (value := float(chance)) < 1e300 else chance.log()
+    return Trace(beliefs, logs, 0.0, exact)

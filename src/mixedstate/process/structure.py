@@ -21,12 +21,12 @@ class Reduction(NamedTuple):
     from_minimal: np.ndarray  # [new state, old state]: gives an old vector that predicts the same future
 
 
-def _span(start: np.ndarray, matrices: np.ndarray, tolerance: float) -> np.ndarray:
-    """Orthonormal rows that span start @ (every product of the matrices)."""
+def _span(start: np.ndarray, matrices: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
+    """Orthonormal rows that span start @ (every product), and whether the rest is clearly weaker than they."""
     size = len(start)
     scales = np.maximum(np.abs(matrices).max((1, 2), keepdims=True), 1e-300)  # rare symbols count too
     basis = frontier = start[None] / np.linalg.norm(start)
-    pool = np.empty((0, size))
+    pool, weakest, dropped = np.empty((0, size)), 1.0, 0.0
     while len(frontier) and len(basis) < size:
         pool = np.vstack([pool, *(frontier @ matrices / scales)])
         for _ in range(2):
@@ -36,7 +36,8 @@ def _span(start: np.ndarray, matrices: np.ndarray, tolerance: float) -> np.ndarr
         clear = values > max(tolerance, values[0] / 100)
         frontier = directions[clear] - directions[clear] @ basis.T @ basis
         basis, pool = np.vstack([basis, frontier]), (values[:, None] * directions)[~clear & (values > 1e-15)]
-    return basis
+        weakest, dropped = values[clear].min(initial=weakest), values[~clear].max(initial=0)
+    return basis, len(basis) == size or weakest > 100 * dropped
 
 
 def _echelon(basis: np.ndarray, tolerance: float) -> tuple[np.ndarray, list[int]]:
@@ -77,14 +78,22 @@ def reduction(process: GHMM) -> Reduction:
 
     It drops the directions that no future can tell apart, then those that no past reaches. What is left keeps
     the old coordinates where it can, and a model that is minimal already is returned as it is.
+    The result is checked with `equivalent`. If the rounding of the entries decides the dimension, that is an
+    error.
     """
     # Round-off can grow into a false direction, so start coarse, and refine until no word shows a change.
     for tolerance in (1e-7, 1e-10, 1e-13):
-        merge, kept = _echelon(_span(process.final, process.transitions.swapaxes(1, 2), tolerance), tolerance)
+        futures, sure = _span(process.final, process.transitions.swapaxes(1, 2), tolerance)
+        merge, kept = _echelon(futures, tolerance)
         merged = process.transitions
         if len(kept) < process.dimension:
             merged = _product(merged[:, kept], merge.T)
-        spread, reached = _echelon(_span(merge @ process.initial, merged, tolerance), tolerance)
+        pasts, also_sure = _span(merge @ process.initial, merged, tolerance)
+        if not (sure and also_sure):
+            if tolerance < TOLERANCE:
+                break
+            continue
+        spread, reached = _echelon(pasts, tolerance)
         forward, back = merge.T[:, reached], spread @ np.eye(process.dimension)[kept]
         if len(reached) == process.dimension:
             return Reduction(process, forward, back)
