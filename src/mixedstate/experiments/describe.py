@@ -1,0 +1,160 @@
+"""What a process is: its structure, its states, its measures, and how much a network can learn from it."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mixedstate.process.atomic import write_atomically
+from mixedstate.process.automaton import MixedStates, search
+from mixedstate.process.causal import reduced
+from mixedstate.process.drawable import Drawable
+from mixedstate.process.ghmm import GHMM
+from mixedstate.process.horizon import deepest_tree
+from mixedstate.process.measures import Estimate, Measures, myopic_entropy
+from mixedstate.process.spec import resolve_process
+from mixedstate.process.structure import is_hmm, is_stationary, is_unifilar, next_token_kernel
+
+_CONTEXT, _CONTEXTS, _STATES, _WORK = 8, 100_000, 10_000, 1e9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Description(Drawable):
+    """Print it, show it in a notebook, or `save` it with its pictures."""
+
+    process: GHMM
+    minimal_dimension: int
+    kind: str
+    stationary: bool
+    ergodic: bool
+    mixed_states: MixedStates
+    causal_states: MixedStates
+    entropy_rate: Estimate  # in bits, as are the next three
+    statistical_complexity: Estimate
+    excess_entropy: Estimate
+    myopic_entropy: np.ndarray  # [l]: H(next token | l tokens), up to the context length of `learnable_loss`
+    learnable_loss: float  # nats a token: the ideal observer's gain over a guess that ignores the context
+    hidden_dimensions: int  # directions of the minimal belief that the next token does not show
+
+    def __repr__(self) -> str:
+        process, context = self.process, len(self.myopic_entropy) - 1
+        symbols = [_plain(symbol, " ") for symbol in process.symbols[:12]] + ["..."] * (
+            len(process.symbols) > 12
+        )
+        traits = [
+            self.kind,
+            "stationary" if self.stationary else "not stationary",
+            "ergodic" if self.ergodic else "not ergodic",
+        ]
+        hidden = f"no, it hides {self.hidden_dimensions} of {self.minimal_dimension - 1} directions"
+        rows = {
+            "Process": _plain(process.name),
+            "Kind": ", ".join(traits),
+            f"Alphabet ({len(process.symbols):,})": " ".join(symbols),
+            "Dimension": f"{process.dimension:,} (minimal: {self.minimal_dimension:,})",
+            "Mixed states": self.mixed_states.summary,
+            "Causal states": self.causal_states.summary,
+            "Entropy rate, bits a token": self.entropy_rate,
+            "Statistical complexity, bits": self.statistical_complexity,
+            "Excess entropy, bits": self.excess_entropy,
+            f"Myopic entropy at 0-{context}, bits": " ".join(f"{value:.4f}" for value in self.myopic_entropy),
+            f"To learn at context {context}": f"{round(self.learnable_loss, 13):.3g} nats a token",
+            "Next token shows the belief": hidden if self.hidden_dimensions else "yes, all of it",
+        }
+        return "\n".join(f"{label:30}{value}" for label, value in rows.items())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same facts as plain data. An infinite value or error is None, and its `method` says why."""
+        facts: dict[str, Any] = {
+            "name": self.process.name,
+            "symbols": list(self.process.symbols),
+            "dimension": self.process.dimension,
+        }
+        for name, value in vars(self).items():
+            if isinstance(value, MixedStates):
+                recurrent = int(value.recurrent.sum()) if value.complete else None
+                facts[name] = {
+                    "count": len(value),
+                    "complete": value.complete,
+                    "recurrent": recurrent,
+                    "depth": value.depth,
+                    "left_out": value.left_out,
+                }
+            elif isinstance(value, Estimate):
+                facts[name] = {key: None if item == math.inf else item for key, item in vars(value).items()}
+            elif name != "process":
+                facts[name] = np.asarray(value).tolist()
+        return facts | {"next_token_shows_belief": not self.hidden_dimensions}
+
+    def to_json(self) -> str:
+        """`to_dict` as JSON text."""
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def save(self, folder: str | Path) -> list[Path]:
+        """Write description.json, geometry.png and the two diagrams as DOT and PNG. Returns the paths.
+
+        No file is replaced by a different one. Without pygraphviz, all but the diagrams' PNGs are written,
+        and then the error says how to install it.
+        """
+        from mixedstate.figures import diagrams
+        from mixedstate.figures.process import geometry_figure
+        from mixedstate.figures.style import render
+
+        folder, missing = Path(folder).expanduser(), None
+        if folder.is_file():
+            raise ValueError(f"{folder} is a file. Name a folder for the pictures.")
+        files = {
+            "description.json": self.to_json().encode(),
+            "geometry.png": render(geometry_figure(self.process)),
+        }
+        for name, dot in (
+            ("generator", diagrams.generator_dot(self.process)),
+            ("mixed_states", diagrams.automaton_dot(self.mixed_states)),
+        ):
+            files[f"{name}.dot"] = dot.encode()
+            try:
+                files[f"{name}.png"] = diagrams.draw(dot, "png")
+            except diagrams.MissingExtraError as error:
+                missing = error
+        for name, content in files.items():
+            if (folder / name).exists() and (folder / name).read_bytes() != content:
+                raise ValueError(f"{folder / name} exists and holds something else. Name another folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            write_atomically(folder / name, content)
+        if missing:
+            raise diagrams.MissingExtraError(f"{missing}. All else is in {folder}, with their DOT text.")
+        return [folder / name for name in files]
+
+
+def _plain(text: str, separators: str = "") -> str:
+    """Quoted, if it could be misread or could steer a terminal."""
+    return text if text.isprintable() and not set(text) & set(separators) else repr(text)
+
+
+def describe(process: GHMM | str | Path) -> Description:
+    """Describe a process, a catalog entry such as "mess3:x=0.15,alpha=0.2", or a process file."""
+    process = resolve_process(process)
+    (minimal, lens), measures = reduced(process), Measures(process)
+    mixed = search(process, None, _STATES, None, _WORK)
+    room = min(_CONTEXTS, 10**7 // (process.dimension + len(process.symbols)))
+    context = max(deepest_tree(process, room, _CONTEXT), 1)
+    kind = "unifilar " * is_unifilar(process) + "generalised " * (not is_hmm(process)) + "hidden Markov model"
+    return Description(
+        process,
+        minimal.dimension,
+        kind,
+        is_stationary(process),
+        len(measures.parts) == 1,
+        mixed,
+        mixed if lens is None else search(process, lens, _STATES, None, _WORK),
+        measures.entropy_rate,
+        measures.statistical_complexity,
+        measures.excess_entropy,
+        myopic_entropy(process, context),
+        process.contexts(context).learnable_loss,
+        len(next_token_kernel(minimal)),
+    )

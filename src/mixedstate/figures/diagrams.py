@@ -1,0 +1,128 @@
+"""State diagrams as DOT text, and their pictures."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from fractions import Fraction
+
+import numpy as np
+
+from mixedstate.figures.style import BLUE, INK, MUTED
+from mixedstate.process.automaton import MixedStates
+from mixedstate.process.ghmm import GHMM
+from mixedstate.process.structure import is_hmm
+
+INSTALL = "Drawing state diagrams needs pygraphviz: pip install 'mixedstate[diagrams]'"
+_STATES, _TRUNCATED_STATES, _ARROWS, _LINES = 48, 13, 100, 4  # more than these cannot be read
+_PLAIN = f'fillcolor="#f3f4f8", color="{MUTED}"'
+_MARKED = f'fillcolor="#dce8fc", color="{BLUE}"'
+
+
+class MissingExtraError(ValueError):
+    """pygraphviz is not installed."""
+
+
+def _label(*lines: str) -> str:
+    """A quoted DOT string in which every character is only text."""
+    shown = (line if line.isprintable() else repr(line)[1:-1] for line in lines)
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    return '"' + "\\n".join(line.translate(escapes) for line in shown) + '"'
+
+
+def _font(size: int) -> str:
+    return f'fontname=Helvetica, fontsize={size}, fontcolor="{INK}"'
+
+
+def _short(text: str, most: int = 20) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _number(value: float) -> str:
+    fraction = Fraction(value).limit_denominator(12)
+    return str(fraction) if abs(fraction - value) <= 1e-12 * abs(value) else f"{value:.3g}"
+
+
+def _dot(
+    caption: list[str], nodes: list[str], edges: Iterable[tuple[int, int, str, float]], direction: str = "LR"
+) -> str:
+    """`edges` are (source, target, symbol, weight), where target -1 stands for all the states not drawn."""
+    arrows = defaultdict(list)
+    for source, target, symbol, weight in edges:
+        arrows[source, target].append(f" {_short(symbol)} : {_number(weight)} ")
+    lines = [
+        "digraph {",
+        f"graph [label={_label(*caption)}, labelloc=t, {_font(12)}];",
+        f"graph [rankdir={direction}, pad=0.2, ranksep=0.3];",
+        f"node [style=filled, width=0.45, height=0.45, margin=0.03, {_font(11)}];",
+        f'edge [color="{MUTED}", arrowsize=0.6, {_font(9)}];',
+        *(f"s{state} [{node}];" for state, node in enumerate(nodes)),
+    ]
+    for (source, target), labels in arrows.items():
+        if len(labels) > _LINES:
+            labels = [*labels[: _LINES - 1], f"and {len(labels) - _LINES + 1} more"]
+        if target < 0:
+            lines.append(f'more{source} [label="…", shape=none, style="", width=0.3, height=0.2];')
+        end, style = (f"s{target}", "solid") if target >= 0 else (f"more{source}", "dashed")
+        lines.append(f"s{source} -> {end} [label={_label(*labels)}, style={style}];")
+    return "\n  ".join(lines) + "\n}\n"
+
+
+def generator_dot(process: GHMM) -> str:
+    """The model's states, with an arrow `symbol : entry` for each entry of its matrices."""
+    joined, count = process.transitions.any(0), min(process.dimension, _STATES)
+    while joined[:count, :count].sum() > (_ARROWS if count == process.dimension else 25):
+        count -= 1
+    caption = [_short(process.name, 70)]
+    if not is_hmm(process):
+        caption.append("arrows carry weights, not probabilities")
+    if count < process.dimension:
+        caption.append(f"the first {count} of {process.dimension:,} states, and the arrows among them")
+    part = process.transitions[:, :count, :count]
+    edges = [
+        (source, target, process.symbols[x], part[x, source, target])
+        for x, source, target in np.argwhere(
+            np.abs(part) > 1e-15 * np.abs(part).max() * process.signed
+        ).tolist()
+    ]
+    return _dot(
+        caption, [f"label={_label(_short(name))}, {_MARKED}" for name in process.states[:count]], edges
+    )
+
+
+def automaton_dot(states: MixedStates) -> str:
+    """Mixed or causal states, named by their representatives. Recurrent ones are blue."""
+    whole = states.complete and len(states) <= _STATES and (states.successors >= 0).sum() <= 2 * _ARROWS
+    count = (
+        len(states) if whole else min(len(states), _TRUNCATED_STATES, 1 + int((states.lengths <= 4).sum()))
+    )
+    nodes = [
+        f"label={_label(_short(states.representative(state)) or '∅')}, peripheries={1 if state else 2}, "
+        + (_MARKED if states.recurrent[state] else _PLAIN)
+        for state in range(count)
+    ]
+    targets = np.where(states.successors[:count] < count, np.maximum(states.successors[:count], -1), -1)
+    edges = [
+        (source, int(targets[source, x]), states.process.symbols[x], states.next_token[source, x])
+        for source, x in np.argwhere(states.next_token[:count]).tolist()
+    ]
+    extent = states.summary if states.complete else "truncated"
+    caption = [
+        f"States of {_short(states.process.name, 70)}: {extent}",
+        "each is named by its shortest history",
+    ]
+    if states.recurrent[:count].any():
+        caption[1] += "; blue ones recur"
+    if count < len(states):
+        caption.append(f"the first {count} are drawn")
+    return _dot(caption, nodes, edges, "TB" if len(nodes) > 8 else "LR")
+
+
+def draw(dot: str, kind: str = "svg") -> bytes:
+    """The bytes of an SVG, PNG or PDF picture of DOT text."""
+    try:
+        import pygraphviz
+    except ImportError:
+        raise MissingExtraError(INSTALL) from None
+    graph = pygraphviz.AGraph(string=dot)
+    if kind == "png":
+        graph.graph_attr["dpi"] = 144
+    return graph.draw(format=kind, prog="dot")

@@ -1,0 +1,88 @@
+"""A process's beliefs beside the next-token laws that they give."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mixedstate.figures.geometry import View, colours, draw_cloud, opacities, principal_view, view_of
+from mixedstate.figures.style import MUTED, styled
+from mixedstate.process.automaton import MixedStates
+from mixedstate.process.contexts import Contexts, sequence_contexts
+from mixedstate.process.ghmm import GHMM
+from mixedstate.process.horizon import deepest_tree
+
+_POINTS, _NAMED = 100_000, 8
+
+
+def typical_contexts(process: GHMM) -> Contexts:
+    """Enough contexts to show the geometry: the whole tree if it can be deep enough, or else a sample."""
+    points = min(_POINTS, 10**7 // (process.dimension + len(process.symbols)))
+    depth = deepest_tree(process, points, 24)
+    if depth >= 6:
+        return process.contexts(depth)
+    return sequence_contexts(process, process.sample(max(points // 64, 1), 16))
+
+
+def _caption(axes: Axes, view: View, names: Sequence[str]) -> None:
+    """Name the corners of a simplex, or say what the axes are."""
+    names = [name if len(name) <= 12 else name[:11] + "…" for name in names]
+    if view.outline is not None and len(view.outline) == len(names) + 1:
+        for name, (x, y) in zip(names, view.outline, strict=False):
+            shift = (0, 8) if y > 0 else (0, -9)
+            axes.annotate(
+                name, (x, y), shift, textcoords="offset points", ha="center", va="center", color=MUTED
+            )
+    elif len(names) > 1 and np.isin(view.matrix, (0, 1)).all():
+        across, up = (f"coordinate {names[state]}" for state in view.matrix.argmax(0)[:2])
+        axes.set_xlabel(across, color=MUTED)
+        axes.set_ylabel(up, color=MUTED)
+    else:
+        axes.set_xlabel("the two directions that vary most", color=MUTED)
+
+
+@styled
+def geometry_figure(source: GHMM | Contexts | MixedStates) -> Figure:
+    """Beliefs and next-token laws, each point in the same colour in both. A few points are named too."""
+    source = typical_contexts(source) if isinstance(source, GHMM) else source
+    process, beliefs, laws = source.process, source.beliefs, source.next_token
+    word: Callable[[int], str]
+    if isinstance(source, Contexts):
+        beliefs, laws = np.r_[[process.initial], beliefs], np.r_[[process.next_token([])], laws]
+        weights, extent = np.r_[1, source.probabilities], f"histories of up to {source.depth} tokens"
+        word = lambda row: source.words([row - 1])[0] if row else ""  # noqa: E731
+    else:
+        weights, extent, word = 1 / (1 + source.lengths), f"states: {source.summary}", source.representative
+    view = view_of(process, beliefs, weights)
+    marks = beliefs @ np.sqrt(np.arange(process.dimension) + np.pi) / np.abs(beliefs).max()
+    _, rows, groups = np.unique(marks.round(11), return_index=True, return_inverse=True)
+    beliefs, laws, weights = beliefs[rows], laws[rows], np.maximum(np.bincount(groups, weights), 1e-300)
+    figure = Figure(figsize=(7.4, 4.1))
+    left, right = figure.subplots(
+        1, 2, gridspec_kw={"left": 0.05, "right": 0.97, "top": 0.84, "bottom": 0.07}
+    )
+    figure.suptitle(f"{process.name[:60]}, {extent}", fontsize=10)
+    law_view = principal_view(laws, weights)
+    for axes, title, panel, vectors, names in (
+        (left, "Beliefs", view, beliefs, process.states),
+        (right, "Next-token probabilities", law_view, laws, process.symbols),
+    ):
+        draw_cloud(axes, panel, panel(vectors), weights)
+        shades = np.c_[colours(view(beliefs)), np.maximum(opacities(weights), 0.9 * (len(rows) < 100))]
+        axes.collections[-1].set_facecolor(shades[np.argsort(weights, kind="stable")])
+        axes.set_title(title, pad=12)
+        _caption(axes, panel, names)
+        if len(rows) <= _NAMED:
+            _name_points(
+                axes, panel(vectors)[np.argsort(rows), :2], [word(row) or "∅" for row in np.sort(rows)]
+            )
+    return figure
+
+
+def _name_points(axes: Axes, points: np.ndarray, words: list[str]) -> None:
+    """Write each history by its point, stacking those that would overlap."""
+    cells = points / np.diff(axes.get_xlim())
+    for index, (point, word) in enumerate(zip(points, words, strict=True)):
+        crowd = (np.abs(cells[:index] - cells[index]) < (0.05, 0.03)).all(1).sum()
+        axes.annotate(word[-12:], point, (4, 4 + 9 * crowd), textcoords="offset points", fontsize=8)
