@@ -20,6 +20,15 @@ _HOMES = {
     "experiments.describe": ["describe"],
     "experiments.inference": ["infer"],
     "probes.fit": ["fit_probe"],
+    "experiments.pipeline": ["run"],
+    "experiments.folder": ["load_run", "Run"],
+    "experiments.settings": ["Settings"],
+    "experiments.outside": ["probe"],
+    "experiments.interventions": ["intervene"],
+    "experiments.sweeps": ["sweep", "reproduce"],
+    "experiments.redraw": ["redraw"],
+    "networks.outside": ["wrap"],
+    "networks.checkpoints": ["from_transformer_lens", "to_transformer_lens", "load_network"],
 }
 _HOME = {name: home for home, names in _HOMES.items() for name in names}
 

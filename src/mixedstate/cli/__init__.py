@@ -33,7 +33,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return app(arguments, exit_on_error=False, print_error=False)
     except (ValueError, CycloptsError) as error:
-        print(f"mixedstate: {error}", file=sys.stderr)
+        from mixedstate.experiments.settings import ValidationError, first_fault
+
+        cause = error.__cause__
+        print(
+            f"mixedstate: {first_fault(cause) if isinstance(cause, ValidationError) else error}",
+            file=sys.stderr,
+        )
         return 2
     except OSError as error:
         print(f"mixedstate: {error}. Mend that, and give the same command again.", file=sys.stderr)

@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 INK, MUTED, FAINT = "#20222e", "#6b6e80", "#c9cbd6"
 BLUE, RED, GREY, AMBER, TEAL, VIOLET = "#1560e0", "#d6204b", "#9a9daf", "#f08a00", "#00a39b", "#9229d1"
@@ -49,10 +50,14 @@ def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
 
 def log_scale(axis: matplotlib.axis.Axis) -> None:
-    """Make an axis logarithmic, with labels in plain text."""
+    """Make an axis that already has its data logarithmic, with labels in plain text."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
     axis.set_major_formatter(lambda value, _: f"{value:g}".replace("e-0", "e-"))
-    axis.set_minor_formatter(matplotlib.ticker.NullFormatter())
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(
+        LogLocator(subs=(1,) if high > 30 * low else (1, 2, 5) if high > 3 * low else "all")
+    )
+    axis.set_minor_locator(NullLocator())
 
 
 @styled

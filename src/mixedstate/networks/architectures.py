@@ -26,3 +26,15 @@ def build(
         )
     network.initialise(torch.Generator().manual_seed(seed), fast)
     return network
+
+
+def choose_device(name: str) -> torch.device:
+    """ "auto" is the first CUDA GPU if there is one, else the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.zeros(1, device=name).cpu().to(name).device
+    except (RuntimeError, AssertionError, ImportError):
+        raise ValueError(
+            f"There is no device {name!r} here. Use auto or cpu, or cuda where there is a GPU."
+        ) from None

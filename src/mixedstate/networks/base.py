@@ -68,3 +68,11 @@ class Network(nn.Module):
                 f"Sequences of {length} tokens are longer than the network's window of {self.window}. "
                 f"Use at most {self.window}."
             )
+
+    def rate_scales(self) -> dict[Tensor, float]:
+        """The parameters that the fast recipe's optimiser moves at another rate, and by what factor."""
+        return {}
+
+    def untrained(self, seed: int) -> "Network | None":
+        """A network of the same design with random weights, if one can be made."""
+        return None

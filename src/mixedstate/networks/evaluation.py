@@ -1,6 +1,6 @@
 """A network on all the contexts of a process: its loss and its activations, each context computed once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -22,32 +22,26 @@ def divergence(truth: np.ndarray, logits: Tensor) -> np.ndarray:
 
 
 class Capture:
-    """One pass of a network over contexts, or over those above some `leaves`.
-
-    Iterating yields (rows of `contexts`, {site: [row, width]}) and fills in `divergences` on the way.
-    """
+    """A network on some contexts, or on those above some `leaves`. A pass fills in `divergences` on the way."""
 
     def __init__(self, network: Network, contexts: Contexts, leaves: np.ndarray | None = None) -> None:
         network.check_length(contexts.depth)
         self._network, self._contexts, self._leaves = network, contexts, leaves
-        self.divergences = np.zeros(len(contexts.lengths))
+        self.widths = network.widths()
+        self.divergences = np.zeros(len(contexts))
 
-    def __iter__(self) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-        for rows, fresh, sites in self._traces():
-            yield rows, {site: values.cpu().float().numpy()[fresh] for site, values in sites.items()}
-
-    def _traces(self) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, Tensor]]]:
+    def read(self, sites: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield rows of the contexts, and their activations [row, the sites side by side]."""
         network, contexts = self._network, self._contexts
         for prefixes, rows, fresh in sweep(contexts, network.device, network.nodes_at_once, self._leaves):
             with torch.no_grad():
-                logits, sites = network.trace(prefixes)
+                logits, values = network.trace(prefixes)
             self.divergences[rows] = divergence(contexts.next_token[rows], logits)
-            yield rows[fresh], fresh, sites
+            if sites:
+                joined = torch.cat([values[site] for site in sites], 1).cpu().float().numpy()
+                yield (rows, joined) if fresh.all() else (rows[fresh], joined[fresh])
 
-
-def excess_by_position(network: Network, contexts: Contexts) -> np.ndarray:
-    """[position]: the network's expected loss less the ideal observer's, in nats."""
-    capture = Capture(network, contexts)
-    for _ in capture._traces():
-        pass
-    return np.bincount(contexts.lengths - 1, contexts.probabilities * capture.divergences)
+    def excess(self, weights: np.ndarray) -> float:
+        """Make a pass, and return the network's loss less the ideal observer's, weighted over contexts."""
+        list(self.read([]))
+        return float(weights @ self.divergences)

@@ -33,7 +33,7 @@ class Probe:
 
     def predict(self, activations: npt.ArrayLike) -> np.ndarray:
         """[..., width] -> [..., target]"""
-        values = _numbers(activations, "activations")
+        values = as_numbers(activations, "activations")
         if values.shape[-1:] != (len(self.coefficients) - 1,):
             raise ValueError(
                 f"The probe was fitted to activations of width {len(self.coefficients) - 1}, and these have "
@@ -66,11 +66,11 @@ def fit_probe(
         seed: Draws the folds.
         groups: [row]. Rows with the same label, such as the positions of one sequence, share a fold.
     """
-    wanted = _numbers(targets, "targets").astype(float, copy=False)
+    wanted = as_numbers(targets, "targets").astype(float, copy=False)
     if wanted.ndim not in (1, 2) or not wanted.size:
         raise ValueError(f"Targets must have shape [row, target], not {list(wanted.shape)}. Reshape them.")
     check_finite(wanted, "targets")
-    mass = np.ones(len(wanted)) if weights is None else _numbers(weights, "weights").astype(float)
+    mass = np.ones(len(wanted)) if weights is None else as_numbers(weights, "weights").astype(float)
     labels = None if groups is None else np.asarray(groups)
     for name, values in (("weights", mass), ("groups", labels)):
         if values is not None and values.shape != wanted.shape[:1]:
@@ -88,7 +88,7 @@ def fit_probe(
     return Probe(coefficients.reshape(-1, *wanted.shape[1:]), **scores)
 
 
-def _numbers(values: Any, name: str) -> np.ndarray:
+def as_numbers(values: Any, name: str) -> np.ndarray:
     if hasattr(values, "detach"):  # a torch tensor, perhaps on a GPU or in a type that numpy lacks
         values = values.detach().cpu()
         values = values.float() if values.element_size() < 4 else values
@@ -103,7 +103,7 @@ def _numbered(activations: Any, count: int) -> Iterator[tuple[np.ndarray, np.nda
     done, widths = 0, set()
     streamed = isinstance(activations, Iterator)
     for batch in activations if streamed else [activations]:
-        values = _numbers(batch, "activations")
+        values = as_numbers(batch, "activations")
         widths.add(values.shape[1:])
         if values.ndim != 2 or len(widths) > 1:
             raise ValueError(
@@ -116,6 +116,11 @@ def _numbered(activations: Any, count: int) -> Iterator[tuple[np.ndarray, np.nda
         for start in range(0, len(values), _ROWS_AT_ONCE):
             block = values[start : start + _ROWS_AT_ONCE]
             # A copy, since an iterator may fill the same buffer again.
-            yield done - len(values) + start + np.arange(len(block)), block.astype(np.result_type(block, np.float32))
+            yield (
+                done - len(values) + start + np.arange(len(block)),
+                block.astype(np.result_type(block, np.float32)),
+            )
     if done != count:
-        raise ValueError(f"There are {done:,} rows of activations and {count:,} of targets. Give one of each a row.")
+        raise ValueError(
+            f"There are {done:,} rows of activations and {count:,} of targets. Give one of each a row."
+        )

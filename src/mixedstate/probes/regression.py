@@ -9,7 +9,7 @@ from operator import add
 import numpy as np
 
 from mixedstate.probes.factor import Factor
-from mixedstate.probes.rows import Keeper, Split
+from mixedstate.probes.rows import Keeper, Split, thin
 
 CUTOFFS = np.sort(np.r_[1e-15, 1e-10, 1e-5, np.logspace(-8, -3, 50)])[::-1]  # a tie goes to the largest
 MAX_COLUMNS = 8192
@@ -84,6 +84,11 @@ class _Solution:
                 total, done = np.einsum(f"rt,rt->{axis}", miss, miss), rank
             sums.append(total)
         return np.array(sums)
+
+
+def solve(factor: Factor, cutoff: float) -> np.ndarray:
+    """The coefficients [1 + column, target] at one of the CUTOFFS."""
+    return _Solution(factor).coefficients(int(np.abs(CUTOFFS - cutoff).argmin()), slice(None))
 
 
 @dataclass(frozen=True)
@@ -199,7 +204,7 @@ class Fitter:
 
     def __init__(self, targets: Mapping[str, Target], split: Split, seed: int) -> None:
         self._targets, self._split = targets, split
-        self._sample = Keeper(split.weights, _DISTANCE_ROWS, seed)
+        self._sample = Keeper(*thin(split.weights, _DISTANCE_ROWS, seed))
         self._cells: list[Factor] = []
         self._pending: list[tuple[np.ndarray, np.ndarray]] = []
 
@@ -231,7 +236,9 @@ class Fitter:
                 at = rows[block]
                 roots = np.sqrt(self._split.weights[at])[:, None]
                 targets = np.hstack([target[at] for target in self._targets.values()])
-                self._cells[cell] = self._cells[cell].absorb(with_constant(activations[block]) * roots, targets * roots)
+                self._cells[cell] = self._cells[cell].absorb(
+                    with_constant(activations[block]) * roots, targets * roots
+                )
 
     def finish(self) -> Regression:
         self._flush()
@@ -252,4 +259,6 @@ def check_finite(values: np.ndarray, name: str, rows: np.ndarray | None = None) 
     if not np.isfinite(values).all():
         place = tuple(np.argwhere(~np.isfinite(values))[0])
         row = place[0] if rows is None else rows[place[0]]
-        raise ValueError(f"The {name} hold {values[place]} in row {row}. Remove that row, or mend its source.")
+        raise ValueError(
+            f"The {name} hold {values[place]} in row {row}. Remove that row, or mend its source."
+        )

@@ -34,13 +34,17 @@ def split_rows(
     count = min(FOLDS, np.count_nonzero(totals))
     if count < 2:
         kind = "rows" if groups is None else "different sequences"
-        raise ValueError(f"A probe needs at least two {kind} with weight, to hold one out. Give it more data.")
+        raise ValueError(
+            f"A probe needs at least two {kind} with weight, to hold one out. Give it more data."
+        )
     shuffled = random.permutation(len(totals))
     order = shuffled[np.argsort(-totals[shuffled], kind="stable")]
     rounds = random.permuted(np.tile(np.arange(count), (-(-len(order) // count), 1)), axis=1)
     folds = np.empty(len(order), np.int8)
     folds[order] = rounds.ravel()[: len(order)]
-    return Split(weights / weights.sum(), folds[units], np.zeros(len(weights), bool) if long is None else long)
+    return Split(
+        weights / weights.sum(), folds[units], np.zeros(len(weights), bool) if long is None else long
+    )
 
 
 def thin(weights: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -57,10 +61,10 @@ def thin(weights: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.nda
 
 
 class Keeper:
-    """Collects the activations of a thinned set of rows as batches pass."""
+    """Collects the activations of some sorted rows as batches pass."""
 
-    def __init__(self, weights: np.ndarray, count: int, seed: int) -> None:
-        self.rows, self.weights = thin(weights, count, seed)
+    def __init__(self, rows: np.ndarray, weights: np.ndarray) -> None:
+        self.rows, self.weights = rows, weights
         self.activations = np.empty((0, 0))
 
     def add(self, rows: np.ndarray, activations: np.ndarray) -> None:

@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from mixedstate.experiments.settings import Settings
+
+
+def run(
+    process: str,
+    /,
+    *,
+    out: Path | None = None,
+    settings: Annotated[Settings | None, Parameter(name="*")] = None,
+) -> None:
+    """Train a network on a process, probe it, and draw what it has learned.
+
+    Args:
+        process: A catalog name (mess3), a name with parameters (bloch_walk:alpha=1,beta=2.6), or a file.
+        out: The run folder. Left out, it is under runs/. The same command goes on with an interrupted run.
+    """
+    from mixedstate.experiments import pipeline
+
+    done = pipeline.run(process, out=out, **(settings.model_dump() if settings else {}))
+    print(f"{done}\n\nFigure: {done.path / 'figure.png'}\nReport: {done.path / 'report.html'}")

@@ -1,0 +1,161 @@
+"""Activations that live in arrays or on disk, read a batch at a time so that memory stays flat."""
+
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from mixedstate.probes.evidence import JOINT_COLUMNS, site_columns
+from mixedstate.probes.fit import as_numbers
+from mixedstate.probes.truth import Activations, Batch
+
+_BATCH_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array that need not be in memory. `blocks(size)` yields it in order, `size` leading entries at a time."""
+
+    shape: tuple[int, ...]
+    blocks: Callable[[int], Iterator[np.ndarray]]
+
+
+def _sliced(open_array: Callable[[], Any], shape: Sequence[int]) -> Stored:
+    """The array is opened for each block, so that the pages of a mapped file are given back."""
+
+    def blocks(size: int) -> Iterator[np.ndarray]:
+        for start in range(0, shape[0], size):
+            yield as_numbers(open_array()[start : min(start + size, shape[0])], "activations")
+
+    return Stored(tuple(shape), blocks)
+
+
+def _zipped(path: Path, member: str) -> Stored:
+    """A member of an .npz file, which may be compressed, so that it can only be streamed."""
+
+    @contextmanager
+    def opened() -> Iterator[tuple[Any, tuple[int, ...], bool, np.dtype]]:
+        with zipfile.ZipFile(path) as archive, archive.open(member) as file:
+            old = np.lib.format.read_magic(file) == (1, 0)
+            yield (
+                file,
+                *(np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file),
+            )
+
+    def blocks(size: int) -> Iterator[np.ndarray]:
+        with opened() as (file, shape, _, dtype):
+            while chunk := file.read(size * int(np.prod(shape[1:])) * dtype.itemsize):
+                yield as_numbers(np.frombuffer(chunk, dtype).reshape(-1, *shape[1:]), "activations")
+
+    with opened() as (_, shape, transposed, _):
+        if transposed:
+            array = np.load(path)[member]
+            return _sliced(lambda: array, shape)
+    return Stored(shape, blocks)
+
+
+def open_arrays(source: Any) -> dict[str, Stored]:
+    """The named arrays of a .npy, .npz or .safetensors file, of a mapping, or of a lone array."""
+    if isinstance(source, Mapping):
+        return {str(name): next(iter(open_arrays(array).values())) for name, array in source.items()}
+    if not isinstance(source, str | Path):
+        array = source if hasattr(source, "shape") else np.asarray(source)
+        return {"activations": _sliced(lambda: array, array.shape)}
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise ValueError(f"There is no file {path}. Check the path.")
+    try:
+        match path.suffix.lower():
+            case ".npy":
+                mapped = partial(np.lib.format.open_memmap, path, "r")
+                return {path.stem: _sliced(mapped, mapped().shape)}
+            case ".npz":
+                with zipfile.ZipFile(path) as archive:
+                    return {name.removesuffix(".npy"): _zipped(path, name) for name in archive.namelist()}
+            case ".safetensors":
+                names = safe_open(path, "pt").keys()
+                slices = {
+                    name: partial(lambda key: safe_open(path, "pt").get_slice(key), name) for name in names
+                }
+                return {name: _sliced(part, part().get_shape()) for name, part in slices.items()}
+    except (ValueError, zipfile.BadZipFile, SafetensorError) as error:
+        raise ValueError(
+            f"{path} cannot be read as {path.suffix} ({error}). Save it again, as plain numbers."
+        ) from None
+    raise ValueError(f"{path} must end in .npy, .npz or .safetensors. Save the activations as one of these.")
+
+
+class SavedActivations:
+    """Arrays [sequence, position, width] that go with tokens [sequence, position].
+
+    With `skip`, the first position of each belongs to a start token and is left out.
+    """
+
+    def __init__(self, arrays: Mapping[str, Stored], count: int, length: int, skip: int = 0) -> None:
+        self._arrays, self._count, self._length, self._skip = arrays, count, length, skip
+        for site, array in arrays.items():
+            if (
+                array.shape[:-1] not in ((count, length + skip), (count * (length + skip),))
+                or not array.shape[-1]
+            ):
+                raise ValueError(
+                    f"{site!r} has shape {list(array.shape)}, and the tokens have shape {[count, length + skip]}. "
+                    "Activations must be [sequence, position, width], with one position for each token; if "
+                    "they begin with a start token, put it in the tokens too and give start_token."
+                )
+        self.widths = {site: array.shape[-1] for site, array in arrays.items()}
+
+    def read(self, sites: Sequence[str]) -> Iterator[Batch]:
+        span = self._length + self._skip
+        size = max(1, _BATCH_VALUES // (span * sum(self.widths[site] for site in sites)))
+        arrays = [self._arrays[site] for site in sites]
+        streams = [array.blocks(size if len(array.shape) == 3 else size * span) for array in arrays]
+        for start, blocks in zip(range(0, self._count, size), zip(*streams, strict=True), strict=True):
+            parts = [block.reshape(-1, span, block.shape[-1])[:, self._skip :] for block in blocks]
+            values = np.concatenate(parts, axis=2, dtype=np.result_type(*parts, np.float32))
+            rows = start + np.arange(len(values))[:, None] + self._count * np.arange(self._length)
+            yield rows.ravel(), values.reshape(rows.size, -1)
+
+
+class _Spooled:
+    """One pass of a network, written to a file for each site."""
+
+    def __init__(self, source: Activations, folder: Path) -> None:
+        self.widths, self._rows = source.widths, []
+        self._paths = {site: folder / str(number) for number, site in enumerate(self.widths)}
+        with ExitStack() as stack:
+            files = {site: stack.enter_context(path.open("wb")) for site, path in self._paths.items()}
+            for rows, values in source.read(list(self.widths)):
+                self._rows.append(rows)
+                for site, columns in site_columns(self.widths).items():
+                    files[site].write(values[:, columns].tobytes())
+
+    def read(self, sites: Sequence[str]) -> Iterator[Batch]:
+        (site,) = sites
+        with self._paths[site].open("rb") as file:
+            for rows in self._rows:
+                yield (
+                    rows,
+                    np.fromfile(file, np.float32, len(rows) * self.widths[site]).reshape(len(rows), -1),
+                )
+
+
+@contextmanager
+def rereadable(source: Activations) -> Iterator[Activations]:
+    """A network too wide to probe whole is read a site at a time, so its one pass goes to temporary files."""
+    if (
+        isinstance(source, SavedActivations)
+        or len(source.widths) == 1
+        or sum(source.widths.values()) <= JOINT_COLUMNS
+    ):
+        yield source
+        return
+    with tempfile.TemporaryDirectory(prefix="mixedstate-") as folder:
+        yield _Spooled(source, Path(folder))

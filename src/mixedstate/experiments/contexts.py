@@ -1,0 +1,72 @@
+"""Which contexts a network is judged on, and what is known about them."""
+
+import numpy as np
+
+from mixedstate.networks.prefixes import lineage
+from mixedstate.probes.controls import RECENT, TABLE_LENGTHS
+from mixedstate.probes.regression import Target
+from mixedstate.probes.rows import thin
+from mixedstate.probes.truth import Truth
+from mixedstate.probes.verdict import CONTEXTS_PER_COLUMN
+from mixedstate.process.contexts import Contexts, count_contexts, sequence_contexts
+from mixedstate.process.ghmm import GHMM
+from mixedstate.process.markov import markov_beliefs, stationary
+
+PAPER_CONTEXT, LONGEST_DEFAULT = 8, 32
+TREE_LIMIT = 150_000  # contexts; past this, sampled sequences stand in for the tree
+_SAMPLED_ROWS = 32_768
+_MARKOV_STATES = 1024
+_SHOWN = 6000
+
+
+def default_context(process: GHMM, columns: int, longest: int = LONGEST_DEFAULT) -> int:
+    """The paper's 8, lengthened until the probe has ten contexts for each column."""
+    for depth in range(PAPER_CONTEXT, longest):
+        if count_contexts(process, depth, CONTEXTS_PER_COLUMN * columns - 1) is None:
+            return depth
+    return longest
+
+
+def choose_contexts(
+    process: GHMM, depth: int, columns: int, seed: int, sequences: int | None = None
+) -> Contexts:
+    """The whole tree if it is small enough, and otherwise sequences that training never draws."""
+    if sequences is None and count_contexts(process, depth, TREE_LIMIT) is not None:
+        return process.contexts(depth)
+    count = sequences or max(max(_SAMPLED_ROWS, 2 * CONTEXTS_PER_COLUMN * columns) // depth, 40)
+    return sequence_contexts(process, process.sample(count, depth, np.random.default_rng([seed, 0, 1])))
+
+
+def truth_of(contexts: Contexts) -> Truth:
+    process, markov = contexts.process, {}
+    for order in TABLE_LENGTHS:
+        counts = count_contexts(stationary(process), order, 2 * _MARKOV_STATES)
+        if counts is not None and counts[-1] <= _MARKOV_STATES:
+            markov[order] = Target(*markov_beliefs(contexts, order))
+    return Truth(
+        weights=contexts.probabilities / contexts.probabilities.sum(),
+        lengths=contexts.lengths,
+        beliefs=contexts.beliefs,
+        next_token=contexts.next_token,
+        recent=contexts.recent(min(RECENT, contexts.depth)),
+        distinct=_distinct(contexts),
+        groups=contexts.sequences,
+        markov=markov,
+        components={name: contexts.beliefs @ matrix for name, matrix in process.components.items()},
+    )
+
+
+def _distinct(contexts: Contexts) -> int:
+    if contexts.sequences is None:
+        return len(contexts)
+    sequences = np.unique(contexts.tokens.reshape(contexts.depth, -1).T, axis=0)
+    return contexts.depth + int(np.logical_or.accumulate(sequences[1:] != sequences[:-1], axis=1).sum())
+
+
+def few_contexts(contexts: Contexts, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """A few thousand contexts that stand for all: the leaves above which they lie, and weights [context]."""
+    probabilities = contexts.probabilities[contexts.offsets[-2] :]
+    count = len(probabilities) if len(contexts) <= _SHOWN else max(_SHOWN // contexts.depth, 2)
+    leaves, weights = thin(probabilities, count, seed)
+    totals = np.bincount(lineage(contexts, leaves).ravel(), np.tile(weights, contexts.depth), len(contexts))
+    return leaves, totals / totals.sum()

@@ -1,0 +1,92 @@
+"""The settings of a run. The command line, sweep files and `ms.run` all take these."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+MAX_CONTEXT = 4096
+MAX_PARAMETERS = 10**8
+MAX_STEP_VALUES = 2**26  # batch x context x width x layers
+
+_lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+class Settings(BaseModel):
+    """How to build and train a network.
+
+    Attributes:
+        network: The architecture.
+        recipe: fast takes about a minute; paper is the original protocol, which takes many hours.
+        seed: Fixes the starting weights, the batches and the probe's folds.
+        steps: Train for this many steps. Left out, the recipe decides.
+        context: Tokens in a sequence. Left out, it is 8, or up to 32 if the probe needs more contexts.
+        width: The width of the residual stream or of each hidden state.
+        layers: The number of layers.
+        heads: Attention heads in each transformer layer.
+        targets: Train against the exact next-token probabilities, or sampled tokens. Left out, the recipe's.
+        optimizer: Left out, the recipe's.
+        rate: The peak learning rate. Left out, the recipe's.
+        batch: Sequences in a step. Left out, the recipe's.
+        device: auto takes a CUDA GPU if there is one; or name a torch device.
+        wandb: Log to this Weights & Biases project.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    network: Annotated[Literal["transformer", "lstm", "gru", "rnn"], _lower] = "transformer"
+    recipe: Annotated[Literal["fast", "paper"], _lower] = "fast"
+    seed: int = Field(0, ge=0, lt=2**63)
+    steps: int | None = Field(None, ge=1)
+    context: int | None = Field(None, ge=1, le=MAX_CONTEXT)
+    width: int = Field(64, ge=1, le=4096)
+    layers: int = Field(4, ge=1, le=128)
+    heads: int = Field(4, ge=1)
+    targets: Annotated[Literal["exact", "sampled"] | None, _lower] = None
+    optimizer: Annotated[Literal["soap", "adam"] | None, _lower] = None
+    rate: float | None = Field(None, gt=0, allow_inf_nan=False)
+    batch: int | None = Field(None, ge=1)
+    device: Annotated[str, _lower] = "auto"
+    wandb: str | None = None
+
+    def columns(self, symbols: int) -> int:
+        """The width of all sites together."""
+        return self.width * self.layers + (2 * self.width if self.network == "transformer" else symbols)
+
+
+def unknown_key(key: str, known: Iterable[str], kind: str = "setting") -> ValueError:
+    names = list(known)
+    nearest = get_close_matches(key.lower(), names, 1, 0.5)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    return ValueError(f"There is no {kind} {key!r}. {hint}")
+
+
+def first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    return f"{fault['loc'][0]} is {fault['input']!r}. {fault['msg'].replace('Input', 'It')}."
+
+
+def parse_settings(values: Mapping[str, Any]) -> Settings:
+    """Check settings, and name the first fault in one line."""
+    for key in values.keys() - Settings.model_fields.keys():
+        raise unknown_key(key, Settings.model_fields)
+    try:
+        settings = Settings(**values)
+    except ValidationError as error:
+        raise ValueError(first_fault(error)) from None
+    if settings.network == "transformer" and settings.width % settings.heads:
+        raise ValueError(
+            f"A width of {settings.width} cannot be split into {settings.heads} heads. Change either."
+        )
+    per_layer = {"transformer": 12, "lstm": 8, "gru": 6, "rnn": 2}[settings.network] * settings.width**2
+    if per_layer * settings.layers > MAX_PARAMETERS:
+        raise ValueError(
+            f"That network has about {per_layer * settings.layers:,} parameters, and the limit is "
+            f"{MAX_PARAMETERS:,}. Use a smaller width or fewer layers."
+        )
+    if (settings.batch or 8) * (settings.context or 8) * settings.width * settings.layers > MAX_STEP_VALUES:
+        raise ValueError(
+            f"batch x context x width x layers is over the limit of {MAX_STEP_VALUES:,}. Lower one of them."
+        )
+    return settings

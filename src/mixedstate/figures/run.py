@@ -1,0 +1,135 @@
+"""The figures of one run, from its results and its geometry."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from mixedstate.figures.geometry import View, draw_cloud
+from mixedstate.figures.style import AMBER, BLUE, GREY, INK, MUTED, RED, TEAL, VIOLET, log_scale, styled
+
+Results = Mapping[str, Any]
+Geometry = Mapping[str, np.ndarray]
+
+NETWORK_NAMES = {"transformer": "Transformer", "lstm": "LSTM", "gru": "GRU", "rnn": "RNN"}
+BARS = {
+    "beliefs": ("True beliefs", BLUE),
+    "markov_3": ("Markov-3 beliefs", RED),
+    "untrained": ("Untrained network", GREY),
+}
+_TARGETS = {
+    "beliefs": ("beliefs", BLUE),
+    "hidden": ("their part beyond the next token", VIOLET),
+    "next_token": ("next-token probabilities", TEAL),
+    "log_next_token": ("their logarithms", AMBER),
+}
+
+
+def network_name(results: Results) -> str:
+    return NETWORK_NAMES.get(results["network"]["name"], results["network"]["name"])
+
+
+def stored_view(geometry: Geometry) -> View:
+    outline = geometry["outline"]
+    return View(
+        np.eye(geometry["true"].shape[1]), outline if len(outline) else None, bool(geometry["to_scale"])
+    )
+
+
+def cloud(axes: Axes, geometry: Geometry, learned: bool) -> None:
+    shown = geometry["learned"] if learned else None
+    draw_cloud(axes, stored_view(geometry), geometry["true"], geometry["weights"], shown)
+
+
+def bar_scores(results: Results, bar: str) -> Mapping[str, float] | None:
+    return results["probe"] if bar == "beliefs" else results["controls"].get(bar)
+
+
+@styled
+def geometry_figure(results: Results, geometry: Geometry) -> Figure:
+    """True geometry, learned geometry and errors, as in a row of the paper's Figure 2."""
+    figure = Figure(figsize=(11, 4.7))
+    figure.text(0.02, 0.945, results["process"]["name"], size=14, weight="bold")
+    figure.text(0.02, 0.89, results["sentence"], size=9.5, color=MUTED)
+    titles = ("The ideal observer's beliefs", f"{network_name(results)}, through one affine map")
+    for column, heading in enumerate(titles):
+        axes = figure.add_axes((0.02 + 0.345 * column, 0.02, 0.33, 0.33 * 11 / 4.7))
+        cloud(axes, geometry, learned=bool(column))
+        axes.set_title(heading, pad=3)
+    axes = figure.add_axes((0.735, 0.14, 0.245, 0.652))
+    bars = [(*BARS[bar], scores) for bar in BARS if (scores := bar_scores(results, bar))]
+    for row, (label, colour, scores) in enumerate(bars):
+        axes.barh(row, scores["heldout_rmse"], 0.22, color=colour)
+        axes.text(0, row - 0.36, label, color=colour if colour != GREY else MUTED, weight="bold", va="center")
+        note = (
+            f"{scores['heldout_rmse']:.2g}    R² {scores['heldout_r2']:.4f}    all rows {scores['rmse']:.2g}"
+        )
+        axes.text(0, row - 0.21, note, size=8.5, va="center")
+    axes.set(ylim=(2.35, -0.6), yticks=[], xlabel="held-out RMSE", xlim=(0, None))
+    axes.spines["left"].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.set_title("The probe and its controls", pad=3)
+    return figure
+
+
+def _plot(axes: Axes, x: Sequence, y: Sequence, **style: Any) -> None:
+    values = np.array(y, float)
+    axes.plot(
+        x, np.maximum(values, 1e-12), **{"marker": "o" if len(x) < 40 else "", "markersize": 3, **style}
+    )
+
+
+@styled
+def details_figure(results: Results, log: Sequence[Mapping[str, float]]) -> Figure:
+    """What each site holds, the errors by length, and the course of training."""
+    sites, by_position = results["sites"], results["loss"]["excess_by_position"]
+    figure = Figure(figsize=(11, 3.6))
+    count = 2 + bool(by_position) + bool(log)
+    panels = iter(
+        figure.subplots(
+            1,
+            count,
+            width_ratios=[1.35] + [1] * (count - 1),
+            gridspec_kw={"left": 0.055, "right": 0.99, "top": 0.92, "bottom": 0.3, "wspace": 0.3},
+        )
+    )
+    axes = next(panels)
+    for target, (label, colour) in _TARGETS.items():
+        if target in next(iter(sites.values())):
+            left = [1 - scores[target]["heldout_r2"] for scores in sites.values()]
+            _plot(
+                axes,
+                range(len(sites)),
+                left,
+                color=colour,
+                label=label,
+                zorder=3 if target == "beliefs" else 2,
+            )
+    every = -(-len(sites) // 8)
+    axes.set_xticks(
+        range(0, len(sites), every), [site[-14:] for site in sites][::every], rotation=30, ha="right"
+    )
+    axes.set_title("Variance left at each site (1 - R²)")
+    figure.legend(loc="lower left", ncols=4, bbox_to_anchor=(0.04, 0))
+    lengths = range(1, results["contexts"]["length"] + 1)
+    curves = {
+        "Held-out RMSE": (results["probe"]["heldout_rmse_by_length"], BLUE),
+        "KL from the optimal prediction (nats)": (by_position, INK),
+    }
+    for heading, (values, colour) in curves.items():
+        if values:
+            axes = next(panels)
+            _plot(axes, lengths, values, color=colour)
+            axes.set(title=heading, xlabel="context length")
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    if log:
+        axes = next(panels)
+        _plot(axes, [line["step"] for line in log], [line["excess"] for line in log], color=INK)
+        axes.set(title="Excess loss in training (nats)", xlabel="step")
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    for axes in figure.axes:
+        log_scale(axes.yaxis)
+    return figure

@@ -1,0 +1,139 @@
+"""The one training loop. Its whole state can be saved at any step, and it goes on exactly as it would have."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mixedstate.networks.base import Network
+from mixedstate.networks.batches import SampledBatches, TreeBatches
+from mixedstate.networks.evaluation import Capture, divergence
+from mixedstate.networks.recipes import Recipe
+from mixedstate.networks.schedules import Review
+from mixedstate.networks.soap import Soap
+from mixedstate.networks.storage import pack, unpack
+from mixedstate.process.contexts import Contexts
+
+_DIVERGED = 100.0  # nats above the optimum
+_ONE_THREAD = 2e8  # parameters x positions in a step, below which more threads only wait for each other
+
+
+class Trainer:
+    """Trains `network` in place. `contexts` give the length, and the validation loss."""
+
+    def __init__(self, network: Network, contexts: Contexts, recipe: Recipe, seed: int) -> None:
+        self.network, self.recipe, self._contexts, self._seed = network, recipe, contexts, seed
+        self.schedule, self.step, self.seconds = recipe.schedule(), 0, 0.0
+        self._running: list[float] = []
+        parameters = [p for p in network.parameters() if p.requires_grad]
+        self._optimizer: torch.optim.Optimizer = (
+            Soap(parameters, recipe.rate, network.rate_scales())
+            if recipe.optimizer == "soap"
+            else torch.optim.Adam(parameters, recipe.rate, fused=True)
+        )
+        exact = recipe.targets == "exact"
+        self._batches = (
+            TreeBatches(contexts, recipe.batch, network.device)
+            if exact and contexts.sequences is None
+            else SampledBatches(contexts.process, contexts.depth, recipe.batch, exact, network.device)
+        )
+        work = sum(p.numel() for p in parameters) * recipe.batch * contexts.depth
+        self._threads = 1 if work < _ONE_THREAD else torch.get_num_threads()
+
+    @property
+    def done(self) -> bool:
+        return self.step >= self.schedule.end
+
+    def advance(self) -> dict[str, float] | None:
+        """Take one step. At the end of a period, returns its line of the log."""
+        started, rate = time.perf_counter(), self.schedule.rate(self.step)
+        with _threads(self._threads):
+            self._descend(rate)
+        self.step += 1
+        record = None
+        if self.step % self.recipe.period == 0 or self.done:
+            record = {"step": self.step, "rate": rate, "excess": float(np.mean(self._running))}
+            self._running = []
+            self._review(record)
+        self.seconds += time.perf_counter() - started
+        return record and record | {"seconds": round(self.seconds, 3)}
+
+    def _descend(self, rate: float) -> None:
+        batch = self._batches(np.random.default_rng([self._seed, self.step]))
+        logits = self.network.trace(batch.prefixes)[0]
+        excess = float(batch.weights @ divergence(batch.next_token, logits))
+        if not (math.isfinite(excess) and excess < _DIVERGED):
+            raise ValueError(
+                f"Training diverged at step {self.step}: the loss is {excess:.3g} nats above the optimum. "
+                f"Use a rate below {self.recipe.rate:g}."
+            )
+        targets = (
+            torch.tensor(batch.next_token).to(logits)
+            if batch.sampled is None
+            else torch.tensor(batch.sampled)
+        )
+        losses = torch.nn.functional.cross_entropy(logits, targets.to(logits.device), reduction="none")
+        self._optimizer.zero_grad()
+        (losses @ torch.tensor(batch.weights).to(logits)).backward()
+        self._optimizer.param_groups[0]["lr"] = rate
+        self._optimizer.step()
+        self._running.append(excess)
+
+    def _review(self, record: dict[str, float]) -> None:
+        contexts = self._contexts
+
+        def validate() -> float:
+            with _threads(self._threads):
+                record["validation"] = Capture(self.network, contexts).excess(
+                    contexts.probabilities / contexts.depth
+                )
+            return record["validation"]
+
+        optimal = float(contexts.optimal_loss.mean())
+        self.schedule.review(Review(self.step, record["excess"], validate, optimal, contexts.learnable_loss))
+
+    def save(self) -> bytes:
+        """The weights, the optimiser and the schedule. A step's random draws follow from its number."""
+        tensors = {f"network.{name}": value for name, value in self.network.state_dict().items()}
+        for index, state in self._optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{index}.{name}": value for name, value in state.items()}
+        progress = {
+            "step": self.step,
+            "seconds": self.seconds,
+            "running": self._running,
+            "threads": self._threads,
+        }
+        return pack(tensors, progress | {"schedule": asdict(self.schedule)})
+
+    def restore(self, content: bytes) -> None:
+        tensors, progress = unpack(content)
+        weights: dict[str, Tensor] = {}
+        states: dict[int, dict[str, Any]] = {}
+        for key, value in tensors.items():
+            owner, name = key.split(".", 1)
+            if owner == "network":
+                weights[name] = value
+            else:
+                index, name = name.split(".")
+                states.setdefault(int(index), {})[name] = value.clone()
+        self.network.load_state_dict(weights)
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": states})
+        self.schedule = replace(self.schedule, **progress["schedule"])
+        self.step, self.seconds = progress["step"], progress["seconds"]
+        self._running, self._threads = progress["running"], progress["threads"]
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,162 @@
+"""The probe and all of its controls, on the same folds, from one pass over the activations."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from mixedstate.probes.controls import next_token_shuffles, without_network
+from mixedstate.probes.cosines import cosine_pairs, cosine_r2
+from mixedstate.probes.fit import affine
+from mixedstate.probes.regression import Regression, Target, regress
+from mixedstate.probes.rows import Keeper, Split, split_rows, thin
+from mixedstate.probes.subspaces import subspaces
+from mixedstate.probes.truth import Activations, Batch, Truth, spread
+
+JOINT_COLUMNS = 2048  # past this, sites are probed one by one, and the best stands for them all
+PAPER_ORDER = 3
+ALL = "all sites"
+_KEPT_BYTES = 2**28
+_PAIRS = 4000
+
+
+@dataclass(frozen=True)
+class Evidence:
+    scores: dict[str, Any]  # as they appear in results.json
+    rows: np.ndarray  # all rows, or a weighted sample of them
+    weights: np.ndarray
+    predicted: np.ndarray  # [row, state]: the probe's beliefs
+    cosines: dict[str, np.ndarray]  # {target: [pair, true or predicted]}
+    views: dict[str, np.ndarray]  # {site, or ALL: [shown row, state]}: the beliefs that each probe reads
+
+
+def site_columns(widths: Mapping[str, int]) -> dict[str, slice]:
+    edges = [0, *accumulate(widths.values())]
+    return {site: slice(*edges[at : at + 2]) for at, site in enumerate(widths)}
+
+
+def gather_evidence(
+    truth: Truth, activations: Activations, untrained: Activations | None, shown: np.ndarray, seed: int
+) -> Evidence:
+    """Probe the activations. `shown` are sorted rows on which each site's reading is wanted."""
+    split = split_rows(truth.weights, seed, truth.groups, truth.long)
+    parts = {"beliefs": truth.beliefs} | ({"hidden": truth.hidden} if truth.hidden.size else {})
+    main = {name: Target(values) for name, values in parts.items()}
+    mapped = main | {"next_token": Target(truth.next_token), "log_next_token": Target(truth.log_next_token)}
+    mapped |= {f"component {name}": Target(values) for name, values in truth.components.items()}
+    markov = {f"markov_{order}": target for order, target in truth.markov.items()}
+    paper = [name for name in markov if name == f"markov_{PAPER_ORDER}"]
+
+    widths, by_site, views = dict(activations.widths), {}, {}
+    display = Keeper(shown, truth.weights[shown])
+
+    def probe_site(site: str, regression: Regression) -> None:
+        fits = {name: regression.fit(name) for name in ("beliefs", *paper) if name in regression.targets}
+        by_site[site] = {
+            name: fits[name][1] if name in fits else regression.heldout(name) for name in regression.targets
+        }
+        views[site] = affine(display.activations[:, regression.columns], fits["beliefs"][0])
+
+    if len(widths) > 1 and sum(widths.values()) > JOINT_COLUMNS:
+        for site in widths:
+            probe_site(site, regress(_keeping(activations.read([site]), display), mapped, split, seed))
+        best = max(by_site, key=lambda site: by_site[site]["beliefs"]["long_r2"])
+        widths = {best: widths[best]}
+
+    random = np.random.default_rng(seed)
+    targets = mapped | markov | {"shuffled": Target(truth.beliefs, random.permutation(len(truth.weights)))}
+    if "hidden" in parts:
+        leading = np.ascontiguousarray(truth.hidden[:, :3])
+        shuffles, freedom = next_token_shuffles(truth, leading, 99 if len(leading) <= 200_000 else 19, seed)
+        targets["hidden shuffles"] = Target(leading, shuffles)
+    kept = Keeper(*thin(split.weights, _KEPT_BYTES // (4 * sum(widths.values())), seed))
+    joint = regress(_keeping(activations.read(list(widths)), kept, display), targets, split, seed)
+    columns = site_columns(widths)
+    for site, at in columns.items():
+        if site not in by_site:
+            probe_site(site, joint.restrict([*mapped, *paper], at))
+
+    fits, cosines = {}, {}
+    for name in [*paper, "beliefs"]:
+        coefficients, fits[name] = joint.fit(name)
+        predicted, true = affine(kept.activations, coefficients), targets[name][kept.rows]
+        fits[name]["cosine_r2"] = cosine_r2(true, predicted)
+        cosines[name] = cosine_pairs(true, predicted, _PAIRS, seed)
+    if len(widths) > 1:
+        views[ALL] = affine(display.activations, coefficients)
+
+    controls = without_network(truth, parts, split, seed)
+    if untrained is not None:
+        blank = regress(untrained.read(list(widths)), main, split, seed)
+        for name in parts:
+            controls[name]["untrained"] = blank.fit(name)[1]
+    scores = {
+        "probe": fits["beliefs"]
+        | {
+            "sites": list(widths),
+            "columns": sum(widths.values()),
+            "heldout_rmse_by_length": _by_length(truth, joint, kept, split),
+            "transfer": joint.transfer("beliefs"),
+        },
+        "sites": by_site,
+        "controls": controls["beliefs"]
+        | {name: fits.get(name) or joint.heldout(name) for name in [*markov, "shuffled"]},
+        "hidden": None,
+        "components": None,
+    }
+    if "hidden" in parts:
+        scores["hidden"] = joint.heldout("hidden") | {
+            "dimensions": truth.hidden.shape[1],
+            "share": spread(truth.hidden, truth.weights) / spread(truth.beliefs, truth.weights),
+            "controls": controls["hidden"],
+            "shuffle": _shuffle_test(joint, leading.shape[1]) | {"freedom": freedom},
+        }
+    if truth.components:
+        values = {name: part[kept.rows] for name, part in truth.components.items()}
+        scores["components"] = {
+            "probes": {name: joint.heldout(f"component {name}") for name in values},
+            "sites": {
+                site: subspaces(kept.activations[:, at], values, kept.weights) for site, at in columns.items()
+            },
+        }
+    return Evidence(scores, kept.rows, kept.weights, predicted, cosines, views)
+
+
+def _keeping(batches: Iterator[Batch], *keepers: Keeper) -> Iterator[Batch]:
+    for keeper in keepers:
+        keeper.activations = np.empty((0, 0))
+    for batch in batches:
+        for keeper in keepers:
+            keeper.add(*batch)
+        yield batch
+
+
+def _by_length(truth: Truth, joint: Regression, kept: Keeper, split: Split) -> list[float | None]:
+    misses = np.zeros(len(kept.rows))
+    for fold, coefficients in enumerate(joint.fold_coefficients("beliefs")):
+        held = split.folds[kept.rows] == fold
+        guesses = affine(kept.activations[held], coefficients)
+        misses[held] = np.square(guesses - truth.beliefs[kept.rows[held]]).sum(1)
+    lengths = truth.lengths[kept.rows] - 1
+    errors, masses = (
+        np.bincount(lengths, w, truth.lengths.max()) for w in (kept.weights * misses, kept.weights)
+    )
+    return [
+        float(np.sqrt(error / mass)) if mass else None for error, mass in zip(errors, masses, strict=True)
+    ]
+
+
+def _shuffle_test(joint: Regression, width: int) -> dict[str, float]:
+    """How often a shuffle of the hidden part's leading directions is read as well as they are."""
+    start, copies = joint.places["hidden"].start, joint.places["hidden shuffles"]
+    observed = joint.heldout(slice(start, start + width))["long_r2"]
+    shuffled = np.array(
+        [joint.heldout(slice(at, at + width))["long_r2"] for at in range(copies.start, copies.stop, width)]
+    )
+    return {
+        "long_r2": float(shuffled.mean()),
+        "count": len(shuffled),
+        "p_value": float((1 + np.sum(shuffled >= observed - 1e-12)) / (1 + len(shuffled))),
+    }
