@@ -11,6 +11,8 @@ import numpy.typing as npt
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.validation import check_size, distributions, real_array
 
+MAX_SYMBOLS = 2**20
+
 
 def on_alphabet(process: GHMM, symbols: Sequence[str]) -> np.ndarray:
     """The transitions in the order of `symbols`, which hold the process's own. The others never occur."""
@@ -32,6 +34,8 @@ def _parts(processes: Iterable[GHMM]) -> list[GHMM]:
 
 
 def _check_room(symbols: int, states: int) -> None:
+    if symbols > MAX_SYMBOLS:
+        raise ValueError(f"That would have {symbols:,} symbols, and the limit is {MAX_SYMBOLS:,}. Use fewer.")
     check_size(f"{symbols:,} symbols on {states:,} states", 32 * symbols * states**2, "Use fewer parts.")
 
 

@@ -100,10 +100,17 @@ def count_contexts(process: "GHMM", depth: int, limit: int) -> np.ndarray | None
     """[length]: how many words of each length from 1 are allowed, or None if there are over `limit` in all."""
     if depth > limit:
         return None
-    if not process.signed and process.next_token_matrix.min() > 0:  # every word is allowed
-        with np.errstate(over="ignore"):
-            counts = float(len(process.symbols)) ** np.arange(1, depth + 1)
-        return counts.astype(np.int64) if counts.sum() <= limit else None
+    symbols = len(process.symbols)
+    too_many = symbols ** min(depth, 64) > limit  # if all were allowed
+    if not process.signed and process.next_token_matrix.min() > 0:  # they are
+        counts = None if too_many else symbols ** np.arange(1, depth + 1)
+        return counts if counts is not None and counts.sum() <= limit else None
+    if too_many and limit > 10**6:
+        # The mean of 1/P(word) over samples estimates the count. By Hoeffding's inequality, the chance that
+        # this refuses a tree which fits is below 1e-8; it spares a long walk over one that is far too large.
+        surprises = -process.log_probabilities(process.sample(1000, min(depth, 64)))
+        if np.exp(np.minimum(surprises, np.log(10.0 * limit))).mean() > 2 * limit:
+            return None
     reach = 0
     while reach < depth:  # a shallow walk often passes the limit, and it visits fewer inner nodes
         reach = depth if depth <= 16 else min(max(2 * reach, 16), depth)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.quantum import from_kraus
-from mixedstate.process.validation import check_size, labels, real_array
+from mixedstate.process.validation import check_size, labels, real_array, transition_array
 
 FORMAT = 1
 
@@ -51,6 +51,12 @@ def process_from(definition: object, name: str) -> GHMM:
         body, fields["symbols"], fields["states"] = _edges(body, fields.get("symbols"), fields.get("states"))
         fields["final"] = np.ones(len(fields["states"]))
     elif isinstance(body, dict):
+        if stray := sorted(
+            set(body) & {*_COMMON, "states", "final"} - set(map(str, fields.get("symbols", [])))
+        ):
+            raise ValueError(
+                f"{stray[0]!r} is inside the table [{forms[0]}]. Move it above the table's heading."
+            )
         fields["symbols"] = _order(body, fields.get("symbols"), "symbols")
         if missing := [symbol for symbol in fields["symbols"] if symbol not in body]:
             raise ValueError(f"The symbol {missing[0]!r} has no entry under {forms[0]}. Add one.")
@@ -60,9 +66,10 @@ def process_from(definition: object, name: str) -> GHMM:
             body, fields.pop("initial", None), fields.pop("symbols", None), name=fields.pop("name")
         )
         return process.replace(**fields) if fields else process
-    if isinstance(start := fields.get("initial"), str | int | dict) and "states" in fields:
-        weights = start if isinstance(start, dict) else {str(start): 1}
-        fields["initial"] = [weights.get(state, 0) for state in _order(weights, fields["states"], "states")]
+    if isinstance(start := fields.get("initial"), str | int | dict):
+        body, weights = transition_array(body), start if isinstance(start, dict) else {str(start): 1}
+        states = _order(weights, fields.get("states", list(range(body.shape[1]))), "states")
+        fields["initial"] = [weights.get(state, 0) for state in states]
     return GHMM(body, **fields)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mixedstate.process.composition import on_alphabet
 from mixedstate.process.ghmm import GHMM
-from mixedstate.process.kernels import ROUND_OFF
+from mixedstate.process.kernels import ROUND_OFF, SHADOWS
 from mixedstate.process.stationary import TOLERANCE
 
 
@@ -34,47 +34,60 @@ def _aligned(a: GHMM, b: GHMM) -> tuple[GHMM, list[np.ndarray]]:
     small, large = sorted((b, a), key=lambda process: len(process.symbols))
     if set(small.symbols) <= set(large.symbols):
         return large, [on_alphabet(process, large.symbols) for process in (a, b)]
-    padding = [((0, len(large.symbols) - len(process.symbols)), (0, 0), (0, 0)) for process in (a, b)]
-    return large, [np.pad(process.transitions, pad) for process, pad in zip((a, b), padding, strict=True)]
+    by_id = small.replace(symbols=large.symbols[: len(small.symbols)])
+    return large, [on_alphabet(by_id if process is small else process, large.symbols) for process in (a, b)]
+
+
+class _Walker:
+    """Steps a belief by every symbol, with shadows that gauge its round-off as the compiled filter's do."""
+
+    def __init__(self, process: GHMM, transitions: np.ndarray) -> None:
+        self.transitions, self.final, self.random = transitions, process.final, np.random.default_rng(0)
+        self.sizes = np.abs(transitions) if process.signed else transitions
+        self.start = np.vstack([process.initial, np.zeros((SHADOWS, process.dimension))])
+
+    def step(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """[row, state] -> the law of the next token, its doubt, and the next states [symbol, row, state]."""
+        after, terms = state @ self.transitions, np.abs(state[0]) @ self.sizes
+        after[:, 1:] += ROUND_OFF * terms[:, None] * self.random.uniform(-1, 1, after[:, 1:].shape)
+        laws = after @ self.final
+        doubt = 10 * np.abs(laws[:, 1:]).max(1) + ROUND_OFF * terms @ np.abs(self.final)
+        scales = 1 / np.where(laws[:, 0] > doubt, laws[:, 0], np.inf)[:, None, None]
+        after *= scales
+        after[:, 1:] -= laws[:, 1:, None] * scales * after[:, :1]
+        return laws[:, 0], doubt, after
 
 
 def equivalent(a: GHMM, b: GHMM, tolerance: float = TOLERANCE) -> Equivalence:
-    """Whether the processes give every word the same probability. The result is true or false, with a `word`.
+    """Whether two processes give every word the same probability: true or false, with a telling `word`.
 
     Symbols are matched by name if one alphabet holds the other, and otherwise by token id. Next-token
     probabilities count as equal within a relative `tolerance`, or within their round-off.
     """
     speller, transitions = _aligned(a, b)
-    signed = a.signed or b.signed
+    walkers = [_Walker(*model) for model in zip((a, b), transitions, strict=True)]
     # Tzeng's search: a word whose pair of beliefs is a combination of earlier pairs can show nothing new.
-    basis = np.empty((a.dimension + b.dimension,) * 2)
-    first = np.r_[a.initial, b.initial]
-    basis[0], rank = first / np.linalg.norm(first), 1
-    queue = deque([([], first, np.ones(2), 100 * ROUND_OFF if signed else ROUND_OFF / 10)])
+    # |pair @ whitener| is the size of the coefficients that it would take, with round-off allowed for.
+    whitener = np.eye(a.dimension + b.dimension) / ROUND_OFF
+    floor = ROUND_OFF if a.signed or b.signed else 1e-15  # for entries that are themselves round-off
+    queue: deque[tuple[list[int], list[np.ndarray], np.ndarray]] = deque()
+    queue.append(([], [walker.start for walker in walkers], np.ones(2)))
     while queue:
-        word, pair, masses, doubt = queue.popleft()
-        after = [
-            belief @ matrices
-            for belief, matrices in zip(np.split(pair, [a.dimension]), transitions, strict=True)
-        ]
-        laws = np.array([after[0] @ a.final, after[1] @ b.final])
-        gaps = np.abs(laws[0] - laws[1]) - tolerance * laws.max(0) - doubt
+        word, states, masses = queue.popleft()
+        law, doubt, after = zip(*map(_Walker.step, walkers, states), strict=True)
+        laws, doubts = np.array(law), np.array(doubt)
+        gaps = np.abs(laws[0] - laws[1]) - tolerance * laws.max(0) - doubts.sum(0) - floor
         if gaps.max() > 0:
             token = int(gaps.argmax())
-            ours, theirs = (masses * laws[:, token].clip(0)).tolist()
+            ours, theirs = (masses * np.where(laws > doubts, laws, 0)[:, token]).tolist()
             return Equivalence(speller.decode([*word, token]), (ours, theirs))
-        tokens = np.flatnonzero(laws.min(0) > (100 * doubt if signed else 0))
-        pairs = np.hstack([part[tokens] / law[tokens, None] for part, law in zip(after, laws, strict=True)])
-        news = pairs / np.linalg.norm(pairs, axis=1, keepdims=True)
-        for _ in range(2):  # one pass of Gram-Schmidt leaves too much behind
-            news -= news @ basis[:rank].T @ basis[:rank]
-        while rank < len(basis) and (sizes := np.linalg.norm(news, axis=1)).max(initial=0) > 10 * ROUND_OFF:
+        tokens = np.flatnonzero((laws > 10 * doubts).all(0))
+        pairs = np.hstack([part[tokens, 0] for part in after])
+        news = pairs / np.linalg.norm(pairs, axis=1, keepdims=True) @ whitener
+        while (sizes := np.linalg.norm(news, axis=1)).max(initial=0) > 30:
             row = sizes.argmax()
-            new = news[row] - basis[:rank] @ news[row] @ basis[:rank]
-            basis[rank] = new / np.linalg.norm(new)
-            news -= np.outer(news @ basis[rank], basis[rank])
-            rank, law = rank + 1, laws[:, tokens[row]]
-            queue.append(
-                ([*word, tokens[row]], pairs[row], masses * law, doubt + signed * ROUND_OFF / law.min())
-            )
+            token, direction = int(tokens[row]), news[row] / sizes[row]
+            for matrix in (whitener, news):
+                matrix -= np.outer(matrix @ direction, direction * (1 - 1 / sizes[row]))
+            queue.append(([*word, token], [part[token].copy() for part in after], masses * laws[:, token]))
     return Equivalence()

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import tokenize
 import tomllib
 import zipfile
@@ -73,7 +74,7 @@ def _content(process: GHMM, suffix: str) -> bytes:
 
 def _read(path: Path) -> object:
     suffix = path.suffix.lower()
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on long names)
         raise ValueError("There is no such file. Check the path.")
     if suffix not in SUFFIXES:
         raise ValueError(f"A process file's name must end in one of {', '.join(SUFFIXES)}. Rename it.")
@@ -101,10 +102,11 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _arrays(path: Path) -> object:
+    check_size("It", path.stat().st_size, "Use fewer states or symbols.")
     try:
         if not zipfile.is_zipfile(path):
-            return np.load(path, mmap_mode="r")  # mapped, so that its size is checked before it is read
-        with np.load(path) as archive:
+            return np.load(path, mmap_mode="r")  # mapped, so that a damaged header cannot claim memory
+        with np.load(io.BytesIO(path.read_bytes())) as archive:
             size = sum(member.file_size for member in archive.zip.infolist())
             fields = dict(archive) if size <= MAX_BYTES else {}
     except (
@@ -124,7 +126,9 @@ def _arrays(path: Path) -> object:
     check_size("Its arrays", size, "Use fewer states or symbols.")
     if list(fields) == ["arr_0"]:
         return fields["arr_0"]
-    about = json.loads(str(fields.pop("about", "{}")))
+    about = json.loads(str(fields.pop("about", "{}")))  # everything but the three arrays, in our own files
+    if not isinstance(about, dict):
+        raise ValueError("Its entry 'about' is not one that save_process wrote. Remove it.")
     lists = ("format", "name", "symbols", "states", "plot_axes")
     return {
         key: np.asarray(value).tolist() if key in lists else value for key, value in fields.items()

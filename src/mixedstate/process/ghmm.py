@@ -62,7 +62,7 @@ class GHMM(Drawable):
         if any(part.ndim != 2 or len(part) != size for part in parts.values()):
             raise ValueError(f"Each component must be a matrix with one row for each of the {size} states.")
         if plot_axes is not None and not (
-            len(plot_axes) in (2, 3) and all(a in range(size) for a in plot_axes)
+            len(plot_axes) in (2, 3) and all(axis in range(size) for axis in plot_axes)
         ):
             raise ValueError(f"plot_axes is {plot_axes}. Give two or three coordinates from 0 to {size - 1}.")
         self.__setstate__(
@@ -78,8 +78,9 @@ class GHMM(Drawable):
             }
         )
         if self.signed:  # whether every word is non-negative is undecidable, so try the short ones
-            words = max(min(_CHECKED_WORDS, 10**8 // size**2), count**2)
-            count_contexts(self, max(2, int(np.log(words) / np.log(max(count, 2)))), 2 * words + count)
+            words = max(min(_CHECKED_WORDS, 10**8 // size**2), min(count**2, 10**8 // size), count)
+            for depth in range(1, int(np.log(words + 1) / np.log(max(count, 2))) + 1):
+                count_contexts(self, depth, 2 * words + count)  # short first, to name a shortest one
 
     def __getstate__(self) -> dict[str, Any]:
         return {field: getattr(self, field) for field in GHMM.__annotations__}
@@ -148,23 +149,36 @@ class GHMM(Drawable):
     def _joiner(self) -> str:
         return "" if all(len(symbol) == 1 for symbol in self.symbols) else " "
 
+    @cached_property
+    def _splitter(self) -> re.Pattern[str]:
+        """Symbols lie between spaces and commas, unless they hold some."""
+        spaced = sorted(
+            (s for s in self.symbols if re.search(r"[\s,]", s) and s.strip()), key=len, reverse=True
+        )
+        return re.compile("|".join([*(rf"{re.escape(symbol)}(?![^\s,])" for symbol in spaced), r"[^\s,]+"]))
+
+    def _id(self, item: object) -> int:
+        if isinstance(item, str):
+            return self._ids.get(item, -1)
+        return int(item) if isinstance(item, int | np.integer) and 0 <= item < len(self.symbols) else -1
+
     def encode(self, word: Word) -> np.ndarray:
         """Token ids, from ids, symbols, or a string such as "abb" or "up down". Integers are always ids."""
         if isinstance(word, str):
             if word in self._ids:
                 word = [word]
             elif self._joiner:
-                word = re.findall(r"[^\s,]+", word)
+                word = self._splitter.findall(word)
             else:
                 word = [c for c in word if c in self._ids or not (c.isspace() or c == ",")]
         try:
             array = np.asarray(word.cpu() if hasattr(word, "cpu") else word)
         except ValueError:
             raise ValueError("The sequences have different lengths. Pass them one at a time.") from None
+        validation.check_size(f"{array.size:,} tokens", 8 * array.size, "Use batches.")
         if array.dtype.kind in "UO":
-            tokens = np.array([self._ids.get(item, -1) for item in array.ravel().tolist()]).reshape(
-                array.shape
-            )
+            array = np.asarray(word, object)  # NumPy turns the 1 of ["a", 1] into text
+            tokens = np.reshape([self._id(item) for item in array.flat], array.shape)
         elif array.dtype.kind in "iub":
             tokens = array
         elif array.dtype.kind == "f":

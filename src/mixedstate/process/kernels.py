@@ -106,7 +106,7 @@ def _step(
             worst = np.inf
     for j in range(size):
         largest = max(largest, abs(out[0, j]))
-        if abs(out[0, j]) < TINY:
+        if abs(out[0, j]) < TINY + 4 * _EPSILON * out[spare, j] * scale:  # faded, or cancelled
             out[0, j] = 0.0
     return chance, chance > TINY and worst < trust * largest
 
@@ -185,7 +185,7 @@ def _predict(readout: np.ndarray, state: np.ndarray, rows: int, out: np.ndarray)
         for i in range(size):
             doubt += ROUND_OFF * abs(state[0, i]) * readout[1, i, x]
         for row in range(1, rows):
-            doubt += 64 * abs(out[row, x])
+            doubt += 1024 * abs(out[row, x])
         if out[0, x] < -doubt - 1e-9:
             negative = x
         if out[0, x] <= doubt:

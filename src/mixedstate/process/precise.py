@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _WORK = 2**35  # the most bits x multiplications to spend on one word
 _MOST_BITS = 2**20
+_SHORT = 10
 _AGREEMENT = 1e-6
 
 
@@ -65,7 +66,8 @@ def filter_precisely(process: "GHMM", tokens: np.ndarray) -> Trace:
             decided = blurred
         if decided is None:
             return trace
-        if _cancels(arrays, tokens[: decided + 1]):
+        vanishes = decided == len(trace.logs) or trace.logs[decided] < math.log(1e-9)
+        if vanishes and _cancels(arrays, tokens[: decided + 1]):
             return Trace(trace.beliefs[:decided], trace.logs[:decided])
         if decided != blurred:
             raise UndecidedError(
@@ -96,11 +98,18 @@ def _cancels(arrays: tuple[np.ndarray, ...], tokens: np.ndarray) -> bool:
     That is how a zero looks once the entries are rounded. A small probability fades step by step instead.
     """
     transitions, initial, future = arrays
-    for matrix in itertools.chain((transitions[token] for token in tokens[::-1]), [initial]):
+    window = itertools.chain((transitions[token] for token in tokens[::-1]), [initial])
+    product, faded = np.eye(len(future)), False
+    for length, matrix in enumerate(window):
+        if faded and length > _SHORT:  # what cancels from here on may be a part that has sunk out of sight
+            return False
         sizes, future = np.abs(matrix) @ np.abs(future), matrix @ future
         if (np.abs(future) <= ROUND_OFF * sizes).all():
             return True
         future = without_dust(future, sizes) / np.abs(future).max()
+        directions, values, _ = np.linalg.svd(matrix @ product, full_matrices=False)
+        values = values[values > ROUND_OFF * values[0]] / values[0]
+        product, faded = directions[:, : len(values)] * values, faded or values[-1] < 1e-9
     return False
 
 

@@ -100,7 +100,7 @@ def _superoperators(kraus: Iterable[Any]) -> np.ndarray:
         raise ValueError(
             f"Each symbol needs one square matrix or a list of them, all of one size. The sizes are {shapes}."
         )
-    levels = shapes[0][0]
+    levels = len(bloch_basis(shapes[0][0])[0])  # which checks the limit
     check_size(f"{len(groups):,} symbols on {levels} levels", 48 * len(groups) * levels**4, "Truncate them.")
     groups = [group.reshape(-1, levels, levels) for group in groups]
     every = np.concatenate(groups)

@@ -59,7 +59,7 @@ def _product(*factors: np.ndarray) -> np.ndarray:
     values, sizes = factors[0], np.abs(factors[0])
     for factor in factors[1:]:
         values, sizes = values @ factor, sizes @ np.abs(factor)
-    return without_dust(values, sizes)
+    return without_dust(values, 30 * sizes)  # the factors bring round-off of their own
 
 
 def _mapped(process: GHMM, forward: np.ndarray, back: np.ndarray, states: list[str] | None) -> GHMM:

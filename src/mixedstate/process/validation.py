@@ -19,7 +19,7 @@ def check_size(what: str, size: float, remedy: str) -> None:
     """Refuse to make arrays of `size` bytes past the limit."""
     if size > MAX_BYTES:
         raise ValueError(
-            f"{what} would take {min(size, 1e300) / 2**30:.3g} GiB, and the limit is {MAX_BYTES // 2**30} GiB. "
+            f"{what} would take {min(size, 10**300) / 2**30:.3g} GiB, and the limit is {MAX_BYTES // 2**30} GiB. "
             f"{remedy}"
         )
 
