@@ -37,7 +37,7 @@ def _short(text: str, most: int = 20) -> str:
 
 
 def _number(value: float) -> str:
-    fraction = Fraction(value).limit_denominator(12)
+    fraction = Fraction(value).limit_denominator(9)
     return str(fraction) if abs(fraction - value) <= 1e-12 * abs(value) else f"{value:.3g}"
 
 
@@ -51,7 +51,7 @@ def _dot(
     lines = [
         "digraph {",
         f"graph [label={_label(*caption)}, labelloc=t, {_font(12)}];",
-        f"graph [rankdir={direction}, pad=0.2, ranksep=0.3];",
+        f"graph [rankdir={direction}, pad=0.2, ranksep={0.3 if direction == 'TB' else 0.6}];",
         f"node [style=filled, width=0.45, height=0.45, margin=0.03, {_font(11)}];",
         f'edge [color="{MUTED}", arrowsize=0.6, {_font(9)}];',
         *(f"s{state} [{node}];" for state, node in enumerate(nodes)),
@@ -68,7 +68,7 @@ def _dot(
 
 def generator_dot(process: GHMM) -> str:
     """The model's states, with an arrow `symbol : entry` for each entry of its matrices."""
-    joined, count = process.transitions.any(0), min(process.dimension, _STATES)
+    joined, count = np.count_nonzero(process.transitions, axis=0) > 0, min(process.dimension, _STATES)
     while joined[:count, :count].sum() > (_ARROWS if count == process.dimension else 25):
         count -= 1
     caption = [_short(process.name, 70)]

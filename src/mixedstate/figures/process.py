@@ -30,7 +30,7 @@ def _caption(axes: Axes, view: View, names: Sequence[str]) -> None:
     names = [name if len(name) <= 12 else name[:11] + "…" for name in names]
     if view.outline is not None and len(view.outline) == len(names) + 1:
         for name, (x, y) in zip(names, view.outline, strict=False):
-            shift = (0, 8) if y > 0 else (0, -9)
+            shift = (-12, 4) if y > 0 else (0, -9)
             axes.annotate(
                 name, (x, y), shift, textcoords="offset points", ha="center", va="center", color=MUTED
             )
@@ -69,7 +69,7 @@ def geometry_figure(source: GHMM | Contexts | MixedStates) -> Figure:
         (right, "Next-token probabilities", law_view, laws, process.symbols),
     ):
         draw_cloud(axes, panel, panel(vectors), weights)
-        shades = np.c_[colours(view(beliefs)), np.maximum(opacities(weights), 0.9 * (len(rows) < 100))]
+        shades = np.c_[colours(view(beliefs)), np.maximum(opacities(weights), min(0.9, 9 / len(rows) ** 0.5))]
         axes.collections[-1].set_facecolor(shades[np.argsort(weights, kind="stable")])
         axes.set_title(title, pad=12)
         _caption(axes, panel, names)

@@ -9,12 +9,11 @@ import numpy as np
 from mixedstate.process import observer
 from mixedstate.process.drawable import Drawable
 from mixedstate.process.ghmm import GHMM, Word
-from mixedstate.process.observer import LEFT_OUT
+from mixedstate.process.observer import LEFT_OUT, SAME
 from mixedstate.process.structure import is_hmm
 from mixedstate.process.validation import check_size, whole_number
 
-SAME = 1e-12  # beliefs this close differ by round-off alone
-NEAR = 1e-9  # beliefs between the two are converging, so merging them truncates the automaton
+NEAR = 1e-9  # beliefs between SAME and this are converging, so merging them truncates the automaton
 _LEAST = 1e-250  # the least probability that is reported as left out
 _STATES, _BYTES, _WORK = 100_000, 2**29, 4e9  # where a search stops by default
 
@@ -137,6 +136,7 @@ def explore(
     start: np.ndarray | None = None,
     *,
     lens: np.ndarray | None = None,
+    apart: np.ndarray | None = None,
     relative: bool = False,
     limit: int = _STATES,
     depth: int = 2**31 - 1,
@@ -150,23 +150,19 @@ def explore(
     if budget < np.inf:
         limit = min(limit, max(_BYTES // row, 2 * size))
     check_size(f"{limit:,} mixed states", limit * row, "Use a lower limit.")
-    beliefs, links = np.empty((limit, size)), np.empty((3, limit), np.int32)
-    edges = (
-        np.empty((limit, symbols)),
-        np.empty((limit, symbols), np.int32),
-        np.empty((limit, symbols), np.float32),
-    )
-    beliefs[0] = process.initial if start is None else start
+    shapes = ((size, float), (symbols, float), (symbols, np.int32), (symbols, np.float32))
+    arrays: list[np.ndarray] = [np.empty((limit, width), kind) for width, kind in shapes]
+    arrays[0][0], links = process.initial if start is None else start, np.empty((3, limit), np.int32)
     lenses = np.empty((0, size, size)) if lens is None else np.array([lens], order="C")
     ruler = (
         np.sqrt(np.arange(lenses.shape[2]) + np.pi) * 1e4 % 1 + 0.1
     )  # no simple relation among its entries
     model = (process.transitions, process.final, process.readout)
-    count, negative = observer.grow(
-        model, lenses, ruler, relative, tolerance, floor, depth, float(budget), (beliefs, *edges, links)
-    )
-    laws, targets, gaps, beliefs = (
-        a[:count].copy() if 2 * count < limit else a[:count] for a in (*edges, beliefs)
+    apart = np.zeros(symbols, bool) if apart is None else apart
+    limits = (tolerance, float(floor), depth, float(budget))
+    count, negative = observer.grow(model, lenses, ruler, apart, relative, *limits, (*arrays, links))
+    beliefs, laws, targets, gaps = (
+        array[:count].copy() if 2 * count < limit else array[:count] for array in arrays
     )
     states = MixedStates(process, beliefs, laws, targets, gaps, *links[:, :count].copy())
     if negative >= 0 and start is None:
@@ -175,13 +171,13 @@ def explore(
         with suppress(UndecidedError):
             process.next_token(states.representative(negative))  # raises, unless round-off is to blame
     if gaps.max() <= SAME:
-        for x in range(symbols):  # a ladder can converge so fast that no step falls between SAME and NEAR
-            column = targets[:, x]
+        # A ladder can converge so fast that no step falls between SAME and NEAR. But an invertible matrix
+        # cannot join two beliefs, so any that it seems to join are only near.
+        for x, column in enumerate(targets.T):
             joined = (column >= 0) & (np.bincount(column + 1)[column + 1] > 1)
             if joined.any() and invertible(process.transitions[x]):
-                gaps[
-                    joined & ((states.parents[column] != np.arange(count)) | (states.tokens[column] != x)), x
-                ] = NEAR
+                first = (states.parents[column] == np.arange(count)) & (states.tokens[column] == x)
+                gaps[joined & ~first, x] = NEAR
     return states
 
 

@@ -75,7 +75,7 @@ def is_sufficient(process: GHMM, partition: Iterable[Iterable[Word]]) -> Suffici
     words = [word for cell in cells for word in cell]
     owners = np.repeat(np.arange(len(cells)), [len(cell) for cell in cells])
     homes: dict[bytes, int] = {}
-    for word, owner in zip(words, owners, strict=True):
+    for word, owner in zip(words, owners.tolist(), strict=True):
         if homes.setdefault(process.encode(word).tobytes(), owner) != owner:
             raise ValueError(
                 f"The history {word!r} is in two cells, so this is not a partition. Keep it in one."
@@ -84,6 +84,20 @@ def is_sufficient(process: GHMM, partition: Iterable[Iterable[Word]]) -> Suffici
     for index in np.flatnonzero((np.diff(owners) == 0) & (np.diff(labels) != 0))[:1]:
         return Sufficiency((words[index], words[index + 1]), False)
     return Sufficiency(None, len(set(labels)) == len(cells))
+
+
+def unifilar_classes(process: GHMM) -> np.ndarray:
+    """[state]: a label shared by the states of a unifilar HMM that have the same future (Moore's method)."""
+    laws = process.next_token_matrix
+    targets = np.where(laws > 0, process.transitions.argmax(2).T, -1)
+    order = np.argsort(laws @ np.sqrt(np.arange(laws.shape[1]) + np.pi))
+    rows, labels, count = laws[order], np.full(len(laws) + 1, -1), 0  # the last label is for no state
+    while True:
+        labels[order] = np.r_[0, np.cumsum((np.abs(rows[1:] - rows[:-1]) > SAME).any(1))]
+        if labels.max() + 1 in (count, len(laws)):
+            return labels[:-1]
+        count, rows = labels.max() + 1, np.c_[labels[:-1], labels[targets]]
+        rows = rows[order := np.lexsort(rows.T)]
 
 
 class Recurrence:
@@ -101,10 +115,16 @@ class Recurrence:
         return Episodes(self.reduced[0])
 
     @cached_property
-    def invertible(self) -> bool:
-        """Whether every token keeps different causal states apart."""
+    def apart(self) -> np.ndarray:
+        """[symbol]: whether it keeps different causal states apart, as one that never occurs does too."""
         minimal = self.reduced[0]
-        return all(map(invertible, minimal.transitions[minimal.next_token([]) > 0]))
+        return np.array([invertible(matrix) for matrix in minimal.transitions]) | (
+            minimal.next_token([]) == 0
+        )
+
+    @property
+    def invertible(self) -> bool:
+        return bool(self.apart.all())
 
     @cached_property
     def from_start(self) -> MixedStates:
@@ -115,12 +135,12 @@ class Recurrence:
     @cached_property
     def _settled(self) -> MixedStates:
         """The states that follow a recurrent one, which may be few even if the transient ones are not."""
-        process, (minimal, lens) = self.process, self.reduced
-        limit = 2 * process.dimension + (1 if is_unifilar(process) or self.invertible else _MACHINE_STATES)
+        process = self.process
         if is_unifilar(process):
-            return explore(
-                process, np.eye(process.dimension)[process.initial.argmax()], lens=lens, limit=limit
-            )
+            same = np.eye(process.dimension)
+            return explore(process, same[0], lens=same[unifilar_classes(process)], limit=process.dimension)
+        minimal, lens = self.reduced
+        limit = 2 * process.dimension + (1 if self.invertible else _MACHINE_STATES)
         if self.from_start.complete:
             start = self.from_start.beliefs[self.from_start.recurrent.argmax()]
             return explore(process, start, lens=lens, limit=limit)

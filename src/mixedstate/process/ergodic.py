@@ -47,7 +47,7 @@ def ergodic_parts(process: GHMM) -> list[tuple[float, GHMM]]:
 
 def _connected(process: GHMM) -> bool:
     """Whether a stationary chain is irreducible: it fills every state, and state 0 leads to them all."""
-    edges, seen = process.transitions.any(0), np.arange(process.dimension) == 0
+    edges, seen = process.transitions.sum(0) > 0, np.arange(process.dimension) == 0
     fresh = seen
     while fresh.any():
         fresh = edges[fresh].any(0) & ~seen

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from mixedstate.process.automaton import SAME, MixedStates, closed_classes, explore
-from mixedstate.process.causal import Recurrence
+from mixedstate.process.causal import Recurrence, unifilar_classes
 from mixedstate.process.contexts import entropy
 from mixedstate.process.ergodic import ergodic_parts
 from mixedstate.process.ghmm import GHMM
@@ -117,9 +117,14 @@ class _Ergodic(Recurrence):
         """All the causal states, or all but the rarest, if they can be listed."""
         if self.from_start.complete:
             return _solve(self.from_start)
+        return self._truncated(None)
+
+    def _truncated(self, apart: np.ndarray | None) -> _Chain | None:
         limit = 2000 if self.invertible else _STATES
         for floor in (_RARE, 0.0):  # a state that is rarely reached at first can be common in the long run
-            states = explore(self.process, lens=self.reduced[1], limit=limit, floor=floor, budget=1e9)
+            states = explore(
+                self.process, lens=self.reduced[1], apart=apart, limit=limit, floor=floor, budget=1e9
+            )
             if len(states) == limit:
                 return None
             if (chain := _solve(states)) is not None and chain.leak < _LEAK:
@@ -145,14 +150,17 @@ class _Ergodic(Recurrence):
         return self.chain.estimate(self.chain.surplus[0], self.chain.states.depth + 1)
 
     def statistical_complexity(self) -> Estimate:
+        if is_unifilar(self.process):
+            return Estimate(float(entropy(np.bincount(unifilar_classes(self.process), self.process.initial))))
         if self.machine is not None:
-            return Estimate(entropy(self.machine[1]))
+            return Estimate(float(entropy(self.machine[1])))
         if self.continuum:
             return Estimate(math.inf, 0.0, "diverges")
         if (chain := self.chain) is not None:
+            if chain.states.complete:
+                return Estimate(float(entropy(chain.law)))
+            chain = self._truncated(self.apart) or chain  # here, states that are merely near all count
             value, states = float(entropy(chain.law)), chain.states
-            if states.complete:
-                return Estimate(value)
             # Whatever flows into a merged state is spread over true states until it returns to a common one.
             flow, wait = chain.law @ (states.next_token * (states.gaps > SAME)).sum(1), 1 / chain.law.max()
             error = flow * wait * (1 + math.log(wait * len(self.process.symbols))) + 1e-10

@@ -5,6 +5,7 @@ import numpy as np
 from mixedstate.process.kernels import TINY, _multiply, _plain_step, _predict, kernel
 
 IMPOSSIBLE, LEFT_OUT = -1, -2  # where an edge leads, if not to a state
+SAME = 1e-12  # beliefs this close differ by round-off alone
 
 
 @kernel
@@ -12,6 +13,7 @@ def grow(
     model: tuple[np.ndarray, np.ndarray, np.ndarray],
     lens: np.ndarray,
     ruler: np.ndarray,
+    apart: np.ndarray,
     relative: bool,
     tolerance: float,
     floor: float,
@@ -26,6 +28,9 @@ def grow(
     followed after `budget` multiplications. Returns the number of states, and the first with a negative
     probability or -1.
 
+    If apart[symbol], that symbol never takes two states to one, however near the results. A belief that is
+    then equal to several states to round-off joins one of them, with a gap of `tolerance`.
+
     Near beliefs have near projections on `ruler`, so a hash of that projection finds them in constant time.
     """
     transitions, final, readout = model
@@ -33,7 +38,7 @@ def grow(
     (limit, size), symbols, width = beliefs.shape, len(transitions), len(ruler)
     keys = np.empty((limit, width)) if len(lens) else beliefs
     heads, chain = np.zeros(2 * limit + 1, np.int32), np.empty(limit, np.int32)  # both hold 1 + a state
-    masses, cell = np.empty(limit), 64 * max(tolerance, 1e-12) * ruler.sum()
+    masses, cell = np.empty(limit), 64 * max(tolerance, SAME) * ruler.sum()
     state, new, law = beliefs[:1].copy(), beliefs[:1].copy(), np.empty((1, symbols))
     key = np.empty((1, width)) if len(lens) else new
     count, source, x, work, negative = 0, -1, symbols - 1, 0.0, -1
@@ -48,7 +53,7 @@ def grow(
                 place += ruler[j] * (np.log(value) - 1 if relative else value)
                 faded |= relative and value < TINY
         place /= cell if relative else cell * scale
-        found, nearest = LEFT_OUT, tolerance
+        found, nearest, twins = LEFT_OUT, tolerance, 0
         for slot in range(int(np.floor(place - 0.04)), int(np.floor(place + 0.04)) + 1):
             other = heads[slot % len(heads)] - 1
             while other >= 0:
@@ -57,11 +62,13 @@ def grow(
                     a, b = key[0, j], keys[other, j]
                     if a != b:
                         gap = max(gap, abs(a - b) / (max(a, b) if relative else scale))
-                        if gap > nearest:
+                        if gap > tolerance:
                             break
-                if gap <= nearest:
+                if gap <= nearest and not (apart[x] and links[1, other] == x):
                     found, nearest = other, gap
-                other = chain[other] - 1
+                other, twins, work = chain[other] - 1, twins + (gap <= SAME), work + 4 * width
+        if twins > 1 and apart[x]:
+            nearest = tolerance
         flow, length = (masses[source] * laws[source, x], links[2, source] + 1) if count else (1.0, 0)
         if found >= 0:
             masses[found] += flow
