@@ -35,7 +35,7 @@ def read_tokens(
         symbols: The alphabet. Any other token is an error. Left out, it is the symbols that occur, in order.
         letters: True makes every character a token, spaces too. False makes every word one.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     if not path.is_file():
         raise ValueError(f"There is no file {str(path)!r}. Give a text or .npy file of tokens.")
     try:
@@ -77,7 +77,7 @@ def as_tokens(data: Any, symbols: Sequence[str] | None = None, letters: bool | N
                 raise ValueError(
                     "Each sequence in a list must be [position]. Join the batches into one list."
                 )
-            flat = np.concatenate([row for row in rows if row.size] or [[]])
+            flat = np.concatenate([row for row in rows if row.size] or rows)
             return _from_flat(flat, np.array([row.size for row in rows]), symbols)
     array = _array(data)
     if (

@@ -1,0 +1,32 @@
+"""mixedstate infer"""
+
+from pathlib import Path
+
+
+def infer(
+    file: Path,
+    /,
+    *,
+    out: Path | None = None,
+    dimension: int | None = None,
+    max_dimension: int = 32,
+    letters: bool | None = None,
+    seed: int = 0,
+) -> None:
+    """Find a small generator for a file of tokens, or for a trained network.
+
+    Args:
+        file: A text or .npy file of tokens, or the folder of a run.
+        out: The folder for process.json and inference.png. Left out, it is inferred/NAME, after the file.
+        dimension: The number of states. Left out, it is chosen from the data.
+        max_dimension: The most states to try.
+        letters: Read each character as a token, or with --no-letters each word. Needed only for prose.
+        seed: For the held-out part and the restarts.
+    """
+    from mixedstate.experiments import inference
+
+    result = inference.infer(
+        file, dimension=dimension, max_dimension=max_dimension, letters=letters, seed=seed
+    )
+    print(result, flush=True)
+    print("Saved", *result.save(out or Path("inferred", file.resolve().stem)), sep="\n  ")

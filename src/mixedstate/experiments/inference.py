@@ -1,0 +1,240 @@
+"""Finding a small generator for tokens, or for the predictions of a network."""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mixedstate.process.atomic import write_atomically
+from mixedstate.process.files import save_process
+from mixedstate.process.ghmm import GHMM
+from mixedstate.process.learning import corpus, predictor
+from mixedstate.process.learning.evidence import Evidence, check_alphabet
+from mixedstate.process.learning.search import MAX_DIMENSION, QUBIT, Search
+from mixedstate.process.tokens import as_tokens, read_tokens
+from mixedstate.process.validation import labels, whole_number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_USUAL_DIMENSION = 32
+_USUAL_CONTEXT = 8
+_PATH = re.compile(r".{1,255}\.(txt|csv|tsv|dat|npy)|\S{0,40}[/\\]\S{1,60}", re.IGNORECASE)  # and not tokens
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Inference:
+    """A generator, with the evidence for it. Losses are in nats a token.
+
+    For a network, each loss is the KL divergence from the network's predictions.
+    """
+
+    process: GHMM
+    form: str  # what makes it valid: a hidden Markov model, a qubit instrument, or an invariant polytope
+    singular_values: np.ndarray  # of P(past, future) / sqrt(P(past) P(future)); the first is 1
+    noise_level: float  # the singular values below it are put down to noise
+    word_length: int  # of the pasts and futures
+    heldout_loss: float  # before the last fit, which uses the held-out tokens too
+    dimension_losses: dict[int, float]  # the held-out loss at each dimension that was tried
+    markov_losses: dict[int, float]  # the held-out loss of a Markov chain of each order
+    source: str  # what was read
+    from_network: bool
+
+    @property
+    def dimension(self) -> int:
+        return self.process.dimension
+
+    @property
+    def rank(self) -> int:
+        """How many singular values stand above the noise."""
+        return max(1, int((self.singular_values > self.noise_level).sum()))
+
+    @property
+    def eigenvalues(self) -> np.ndarray:
+        """Of the sum of the matrices, largest first. Unlike the matrices, they do not depend on the basis."""
+        values = np.linalg.eigvals(self.process.transitions.sum(0))
+        return values[np.argsort(-np.abs(values).round(9), kind="stable")]
+
+    @property
+    def _loss_name(self) -> str:
+        return "held-out KL from the network" if self.from_network else "held-out loss"
+
+    def __repr__(self) -> str:
+        def some(values: np.ndarray, count: int) -> str:
+            shown = [
+                f"{v.real:.3g}" if abs(v.imag) < 5e-4 else f"{v:.3g}".replace("j", "i")
+                for v in values[:count]
+            ]
+            return "  ".join(shown + ["..."] * (len(values) > count))
+
+        losses = {f"dimension {size}": loss for size, loss in self.dimension_losses.items()}
+        losses |= {f"Markov order {order}": loss for order, loss in self.markov_losses.items()}
+        style, chosen = ".2e" if self.from_network else ".5f", f"dimension {self.dimension}"
+        lines = [
+            f"A {self.form} of dimension {self.dimension}, from {self.source}",
+            f"  singular values  {some(self.singular_values, min(self.rank + 3, 10))}",
+            f"  noise level      {self.noise_level:.2g}, with {self.rank} above it",
+            f"  word length      {self.word_length}",
+            f"  eigenvalues      {some(self.eigenvalues.round(4) + 0, 6)}",
+            f"  {self._loss_name}, in nats a token",
+            *(
+                f"    {name:<15}{loss:{style}}" + "  <- chosen" * (name == chosen)
+                for name, loss in losses.items()
+            ),
+        ]
+        order = min(self.markov_losses, key=self.markov_losses.__getitem__)
+        if self.markov_losses[order] < self.heldout_loss - 0.002:
+            lines.append(
+                f"A Markov chain of order {order} predicts better, so this generator is only a rough one."
+            )
+        if self.dimension > self.rank:
+            lines.append(f"No valid generator of dimension {self.rank} was found that predicts as well.")
+        return "\n".join(lines)
+
+    def figure(self) -> "Figure":
+        """The singular values, the held-out losses, and the generator's beliefs."""
+        from mixedstate.figures.inference import inference_figure
+
+        return inference_figure(
+            self.process,
+            self.singular_values,
+            self.noise_level,
+            self.heldout_loss,
+            self.markov_losses,
+            self._loss_name,
+        )
+
+    def _repr_png_(self, dpi: int = 100) -> bytes:
+        from mixedstate.figures.style import render
+
+        return render(self.figure(), dpi=dpi)
+
+    def save(self, folder: str | Path) -> list[Path]:
+        """Write process.json and inference.png. If either holds something else, nothing is written."""
+        folder = Path(folder).expanduser()
+        file, picture, image = folder / "process.json", folder / "inference.png", self._repr_png_(200)
+        try:
+            if picture.exists() and picture.read_bytes() != image:
+                raise ValueError(picture)
+            save_process(self.process, file)
+        except ValueError:
+            raise ValueError(
+                f"{folder} holds another result, which is left as it is. Choose another folder."
+            ) from None
+        write_atomically(picture, image)
+        return [file, picture]
+
+
+def infer(
+    source: Any,
+    *,
+    symbols: Sequence[str] | int | None = None,
+    dimension: int | None = None,
+    max_dimension: int = _USUAL_DIMENSION,
+    context: int | None = None,
+    letters: bool | None = None,
+    seed: int = 0,
+) -> Inference:
+    """Find a small process that generates some tokens, or that a network has learned.
+
+    The process is valid, and gives every word a positive probability.
+
+    Args:
+        source: Tokens, as an array [position] or [sequence, position], a list of sequences, a string, or the
+            path of a file. Or a run or its folder, a network, or a function from tokens [batch, position] to
+            the next token's probabilities [batch, position, symbol].
+        symbols: The alphabet, or its size. A function needs it.
+        dimension: The number of states. Left out, it is chosen from the data.
+        max_dimension: The most states to try.
+        context: The longest input to give a network. Left out, it is what a run was trained on, or the
+            network's window, or 8.
+        letters: Whether the tokens of a text are its characters or its words, where that is unclear.
+        seed: For the held-out part and the restarts.
+    """
+    limit = (
+        whole_number("max_dimension", max_dimension, 1)
+        if dimension is None
+        else whole_number("dimension", dimension, 1)
+    )
+    if limit > MAX_DIMENSION:
+        raise ValueError(
+            f"A dimension of {limit} is more than inference can fit. Use at most {MAX_DIMENSION}."
+        )
+    if isinstance(symbols, int | np.integer):
+        check_alphabet(whole_number("symbols", symbols, 1))
+        symbols = labels(None, int(symbols), "symbols")
+    random = np.random.default_rng(whole_number("seed", seed))
+    names = None if symbols is None else labels(symbols, len(symbols), "symbols")
+    evidence, names, description = _gather(source, names, context, letters, random)
+    search = Search(evidence, random, limit)
+    best = search.best() if dimension is None else search.at(dimension)
+    transitions, (initial, _), final = search.refitted(best)
+    process = GHMM(
+        transitions,
+        initial,
+        final,
+        names,
+        name="inferred",
+        plot_axes=range(1, best.dimension) if best.form == QUBIT else None,
+    )
+    floor = evidence.heldout.least_loss if evidence.exact else 0
+    losses = {
+        size: max(float(found.losses.sum()) - floor, 0.0) for size, found in sorted(search.tried.items())
+    }
+    return Inference(
+        process,
+        best.form,
+        search.hankel.values,
+        search.hankel.noise,
+        search.hankel.length,
+        losses[best.dimension],
+        losses,
+        {order: max(loss - floor, 0.0) for order, loss in evidence.markov.items()},
+        description,
+        evidence.exact,
+    )
+
+
+def _gather(
+    source: Any,
+    names: tuple[str, ...] | None,
+    context: int | None,
+    letters: bool | None,
+    random: np.random.Generator,
+) -> tuple[Evidence, tuple[str, ...], str]:
+    """The evidence, the alphabet, and a few words on what was read."""
+    if isinstance(source, str) and _PATH.fullmatch(source):
+        source = Path(source)
+    if isinstance(source, Path) and source.expanduser().is_dir():
+        from mixedstate.experiments.folder import load_run
+
+        source = load_run(source.expanduser())
+    if hasattr(source, "network") and hasattr(source, "config"):
+        source, names, context = (
+            source.network(),
+            names or source.process.symbols,
+            context or source.config.context,
+        )
+    # If nothing has imported networks, this is none, and torch stays unloaded.
+    networks = sys.modules.get("mixedstate.networks.base")
+    if networks and isinstance(source, networks.Network):
+        from mixedstate.networks.predictions import predictor_of
+
+        names, context = labels(names, source.symbols, "symbols"), context or source.window
+        source = predictor_of(source)
+    if callable(source):
+        if names is None:
+            raise ValueError(
+                "A function does not say what its tokens are. Give their names or number as `symbols`."
+            )
+        context = min(whole_number("context", context or _USUAL_CONTEXT), predictor.MAX_CONTEXT)
+        evidence = predictor.gather(source, len(names), context, random)
+        return evidence, names, f"predictions of {len(names)} symbols after 1 to {context} tokens"
+    read = read_tokens if isinstance(source, Path) else as_tokens
+    sequences, names = read(source, names, letters)
+    shape = f"{sum(map(len, sequences)):,} tokens of {len(names)} symbols in {len(sequences):,} sequence"
+    return corpus.gather(sequences, len(names), random), names, shape + "s" * (len(sequences) > 1)
