@@ -51,7 +51,7 @@ class Description(Drawable):
         ]
         hidden = f"no, it hides {self.hidden_dimensions} of {self.minimal_dimension - 1} directions"
         rows = {
-            "Process": _plain(process.name),
+            "Process": _plain(process.name[:200]) + "..." * (len(process.name) > 200),
             "Kind": ", ".join(traits),
             f"Alphabet ({len(process.symbols):,})": " ".join(symbols),
             "Dimension": f"{process.dimension:,} (minimal: {self.minimal_dimension:,})",

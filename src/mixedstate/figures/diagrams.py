@@ -32,7 +32,7 @@ def _font(size: int) -> str:
     return f'fontname=Helvetica, fontsize={size}, fontcolor="{INK}"'
 
 
-def _short(text: str, most: int = 20) -> str:
+def shortened(text: str, most: int = 20) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
@@ -47,7 +47,7 @@ def _dot(
     """`edges` are (source, target, symbol, weight), where target -1 stands for all the states not drawn."""
     arrows = defaultdict(list)
     for source, target, symbol, weight in edges:
-        arrows[source, target].append(f" {_short(symbol)} : {_number(weight)} ")
+        arrows[source, target].append(f" {shortened(symbol)} : {_number(weight)} ")
     lines = [
         "digraph {",
         f"graph [label={_label(*caption)}, labelloc=t, {_font(12)}];",
@@ -71,7 +71,7 @@ def generator_dot(process: GHMM) -> str:
     joined, count = np.count_nonzero(process.transitions, axis=0) > 0, min(process.dimension, _STATES)
     while joined[:count, :count].sum() > (_ARROWS if count == process.dimension else 25):
         count -= 1
-    caption = [_short(process.name, 70)]
+    caption = [shortened(process.name, 70)]
     if not is_hmm(process):
         caption.append("arrows carry weights, not probabilities")
     if count < process.dimension:
@@ -84,7 +84,7 @@ def generator_dot(process: GHMM) -> str:
         ).tolist()
     ]
     return _dot(
-        caption, [f"label={_label(_short(name))}, {_MARKED}" for name in process.states[:count]], edges
+        caption, [f"label={_label(shortened(name))}, {_MARKED}" for name in process.states[:count]], edges
     )
 
 
@@ -95,7 +95,7 @@ def automaton_dot(states: MixedStates) -> str:
         len(states) if whole else min(len(states), _TRUNCATED_STATES, 1 + int((states.lengths <= 4).sum()))
     )
     nodes = [
-        f"label={_label(_short(states.representative(state)) or '∅')}, peripheries={1 if state else 2}, "
+        f"label={_label(shortened(states.representative(state)) or '∅')}, peripheries={1 if state else 2}, "
         + (_MARKED if states.recurrent[state] else _PLAIN)
         for state in range(count)
     ]
@@ -106,7 +106,7 @@ def automaton_dot(states: MixedStates) -> str:
     ]
     extent = states.summary if states.complete else "truncated"
     caption = [
-        f"States of {_short(states.process.name, 70)}: {extent}",
+        f"States of {shortened(states.process.name, 70)}: {extent}",
         "each is named by its shortest history",
     ]
     if states.recurrent[:count].any():

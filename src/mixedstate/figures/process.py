@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mixedstate.figures.diagrams import shortened
 from mixedstate.figures.geometry import View, colours, draw_cloud, opacities, principal_view, view_of
 from mixedstate.figures.style import MUTED, styled
 from mixedstate.process.automaton import MixedStates
@@ -27,13 +28,11 @@ def typical_contexts(process: GHMM) -> Contexts:
 
 def _caption(axes: Axes, view: View, names: Sequence[str]) -> None:
     """Name the corners of a simplex, or say what the axes are."""
-    names = [name if len(name) <= 12 else name[:11] + "…" for name in names]
+    names = [shortened(name, 12) for name in names]
     if view.outline is not None and len(view.outline) == len(names) + 1:
         for name, (x, y) in zip(names, view.outline, strict=False):
-            shift = (-12, 4) if y > 0 else (0, -9)
-            axes.annotate(
-                name, (x, y), shift, textcoords="offset points", ha="center", va="center", color=MUTED
-            )
+            shift, side = ((-7, 3), "right") if y > 0 else ((0, -9), "center")
+            axes.annotate(name, (x, y), shift, textcoords="offset points", ha=side, va="center", color=MUTED)
     elif len(names) > 1 and np.isin(view.matrix, (0, 1)).all():
         across, up = (f"coordinate {names[state]}" for state in view.matrix.argmax(0)[:2])
         axes.set_xlabel(across, color=MUTED)
@@ -51,6 +50,7 @@ def geometry_figure(source: GHMM | Contexts | MixedStates) -> Figure:
     if isinstance(source, Contexts):
         beliefs, laws = np.r_[[process.initial], beliefs], np.r_[[process.next_token([])], laws]
         weights, extent = np.r_[1, source.probabilities], f"histories of up to {source.depth} tokens"
+        extent = extent if source.sequences is None else f"a sample of {extent}"
         word = lambda row: source.words([row - 1])[0] if row else ""  # noqa: E731
     else:
         weights, extent, word = 1 / (1 + source.lengths), f"states: {source.summary}", source.representative
@@ -62,7 +62,7 @@ def geometry_figure(source: GHMM | Contexts | MixedStates) -> Figure:
     left, right = figure.subplots(
         1, 2, gridspec_kw={"left": 0.05, "right": 0.97, "top": 0.84, "bottom": 0.07}
     )
-    figure.suptitle(f"{process.name[:60]}, {extent}", fontsize=10)
+    figure.suptitle(f"{shortened(process.name, 50)}, {extent}", fontsize=10)
     law_view = principal_view(laws, weights)
     for axes, title, panel, vectors, names in (
         (left, "Beliefs", view, beliefs, process.states),

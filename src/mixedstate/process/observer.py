@@ -19,7 +19,7 @@ def grow(
     floor: float,
     depth: int,
     budget: float,
-    out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    out: tuple[np.ndarray, ...],
 ) -> tuple[int, int]:
     """Find the beliefs that follow beliefs[0], breadth first, merging those within `tolerance`.
 
