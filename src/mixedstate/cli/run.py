@@ -1,9 +1,12 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from mixedstate.experiments.settings import Settings
+
+if TYPE_CHECKING:
+    from mixedstate.experiments.folder import Run
 
 
 def run(
@@ -21,5 +24,8 @@ def run(
     """
     from mixedstate.experiments import pipeline
 
-    done = pipeline.run(process, out=out, **(settings.model_dump() if settings else {}))
+    show(pipeline.run(process, out=out, **(settings.model_dump() if settings else {})))
+
+
+def show(done: "Run") -> None:
     print(f"{done}\n\nFigure: {done.path / 'figure.png'}\nReport: {done.path / 'report.html'}")

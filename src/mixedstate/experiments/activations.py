@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from mixedstate.probes.evidence import JOINT_COLUMNS, site_columns
+from mixedstate.probes.evidence import probe_columns, site_columns
 from mixedstate.probes.fit import as_numbers
 from mixedstate.probes.truth import Activations, Batch
 
@@ -150,11 +150,7 @@ class _Spooled:
 @contextmanager
 def rereadable(source: Activations) -> Iterator[Activations]:
     """A network too wide to probe whole is read a site at a time, so its one pass goes to temporary files."""
-    if (
-        isinstance(source, SavedActivations)
-        or len(source.widths) == 1
-        or sum(source.widths.values()) <= JOINT_COLUMNS
-    ):
+    if isinstance(source, SavedActivations) or probe_columns(source.widths) == sum(source.widths.values()):
         yield source
         return
     with tempfile.TemporaryDirectory(prefix="mixedstate-") as folder:

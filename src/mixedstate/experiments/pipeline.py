@@ -68,7 +68,7 @@ def plan_run(process: GHMM, settings: Settings, template: Network | None = None)
     )
     if template:
         check_causal(template, context)
-    overrides = settings.model_dump(include={"targets", "optimizer", "rate", "batch", "steps"})
+    overrides = settings.model_dump(include={"targets", "optimizer", "rate", "batch", "steps", "width"})
     recipe = choose_recipe(
         settings.recipe, process, "module" if template else settings.network, context, **overrides
     )

@@ -55,10 +55,10 @@ class Settings(BaseModel):
         return self.width * self.layers + (2 * self.width if self.network == "transformer" else symbols)
 
 
-def unknown_key(key: str, known: Iterable[str], kind: str = "setting") -> ValueError:
+def unknown_key(key: str, known: Iterable[str], kind: str = "setting", listed: bool = False) -> ValueError:
     names = list(known)
     nearest = get_close_matches(key.lower(), names, 1, 0.5)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    hint = f"Did you mean {nearest[0]!r}?" if nearest and not listed else f"Choose from: {', '.join(names)}."
     return ValueError(f"There is no {kind} {key!r}. {hint}")
 
 

@@ -38,3 +38,7 @@ def choose_device(name: str) -> torch.device:
         raise ValueError(
             f"There is no device {name!r} here. Use auto or cpu, or cuda where there is a GPU."
         ) from None
+
+
+def gpu_count() -> int:
+    return torch.cuda.device_count()

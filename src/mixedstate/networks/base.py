@@ -1,5 +1,6 @@
 """What every network offers: logits and activations, on plain batches and on forests of prefixes."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -73,6 +74,12 @@ class Network(nn.Module):
         """The parameters that the fast recipe's optimiser moves at another rate, and by what factor."""
         return {}
 
-    def untrained(self, seed: int) -> "Network | None":
-        """A network of the same design with random weights, if one can be made."""
-        return None
+    def untrained(self, seed: int) -> "Network":
+        """A network of the same design with random weights."""
+        blank = copy.deepcopy(self).cpu()
+        blank.initialise(torch.Generator().manual_seed(seed), fast=False)
+        return blank.to(self.device)
+
+    def initialise(self, generator: torch.Generator, fast: bool) -> None:
+        """Draw the paper's starting weights, or the fast recipe's."""
+        raise NotImplementedError

@@ -8,7 +8,6 @@ import torch
 from mixedstate.networks.prefixes import Prefixes, cover
 from mixedstate.process.contexts import Contexts
 from mixedstate.process.ghmm import GHMM
-import os, json
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,15 @@ class TreeBatches:
     def __init__(self, contexts: Contexts, size: int, device: torch.device) -> None:
         self._contexts, self._size, self._device = contexts, size, device
         probabilities = contexts.probabilities[contexts.offsets[-2] :]
-        chances = probabilities ** json.loads(os.environ.get("K", "{}")).get("temper", .5)
+        chances = np.sqrt(probabilities)
         chances /= chances.sum()
         self._edges = np.cumsum(chances)[:-1]
         self._weights = probabilities / (np.maximum(chances, 1e-300) * size * contexts.depth)
 
     def __call__(self, random: np.random.Generator) -> Batch:
-        leaves = np.searchsorted(self._edges, (np.arange(self._size) + random.random(self._size)) / self._size)
+        leaves = np.searchsorted(
+            self._edges, (np.arange(self._size) + random.random(self._size)) / self._size
+        )
         prefixes, rows = cover(self._contexts, leaves, self._device)
         weights = np.bincount(prefixes.paths.ravel(), np.tile(self._weights[leaves], prefixes.depth))
         return Batch(prefixes, weights, self._contexts.next_token[rows])

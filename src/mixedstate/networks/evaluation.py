@@ -11,13 +11,13 @@ from mixedstate.networks.prefixes import sweep
 from mixedstate.process.contexts import Contexts
 
 
-def divergence(truth: np.ndarray, logits: Tensor) -> np.ndarray:
+def divergence(truth: np.ndarray, logits: Tensor | np.ndarray) -> np.ndarray:
     """KL(truth || softmax(logits)) for each row, in nats: the cross-entropy less its least possible value.
 
     It is taken in float64, since a trained network's is below float32's round-off of the loss.
     """
     p = torch.tensor(truth)
-    logs = logits.detach().cpu().double().log_softmax(-1)
+    logs = torch.as_tensor(logits).detach().cpu().double().log_softmax(-1)
     return torch.where(p > 0, p * (p.log() - logs), 0).sum(-1).numpy()
 
 

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from mixedstate.networks.base import Edit, Network
 from mixedstate.networks.prefixes import Prefixes
 
+_CHECKED = 16  # positions
+
 
 def _tensor(output: Any) -> Any:
     """The tensor in what a module returns."""
@@ -57,8 +59,8 @@ class Wrapped(Network):
 
         return prefixes.pick(self._call(prefixes.sequences, visit).transpose(0, 1)), sites
 
-    def untrained(self, seed: int) -> Network | None:
-        """A copy with every layer reset, unless some parameter is one that no layer knows how to reset."""
+    def untrained(self, seed: int) -> Network:
+        """A copy in which layers reset themselves, and any other parameter is small and normal."""
         blank = copy.deepcopy(self).cpu()
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             torch.default_generator.manual_seed(seed)
@@ -119,6 +121,7 @@ def wrap(module: nn.Module, sites: Sequence[str], window: int | None = None) -> 
 @torch.no_grad()
 def check_causal(network: Network, length: int) -> None:
     """Refuse a network whose output at a position moves with a later token, or with another sequence."""
+    network.check_length(length)
     random = np.random.default_rng(0)
     tokens = random.integers(network.symbols, size=(4, length))
 
@@ -135,6 +138,9 @@ def check_causal(network: Network, length: int) -> None:
             name: prefixes.spread(values).float() for name, values in (sites | {"logits": logits}).items()
         }
 
+    if length > _CHECKED:  # once, to meet the end of a window that the network does not declare
+        outputs(tokens[:1])
+        tokens, length = tokens[:, :_CHECKED], _CHECKED
     before = outputs(tokens)
     for cut in sorted({1, length // 2, length - 1} - {0}):
         changed = (tokens + 1) % network.symbols
@@ -174,30 +180,26 @@ class Translated(Network):
     def _own(self, logits: Tensor) -> Tensor:
         return logits[:, self.vocabulary]
 
-    def untrained(self, seed: int) -> Network | None:
-        blank = self.network.untrained(seed)
-        return blank and type(self)(blank, self.vocabulary.tolist(), self.start_token)
+    def untrained(self, seed: int) -> Network:
+        return type(self)(self.network.untrained(seed), self.vocabulary.tolist(), self.start_token)
 
 
-def adapt(
-    network: Network, symbols: int, start_token: int | None, vocabulary: Sequence[int] | None
-) -> Network:
-    """The network as a model of `symbols` tokens. Left out, `vocabulary` is all of its ids but the start."""
-    ids = (
-        [token for token in range(network.symbols) if token != start_token]
-        if vocabulary is None
-        else vocabulary
-    )
-    for token in [*ids, *([] if start_token is None else [start_token])]:
-        if token not in range(network.symbols):
-            raise ValueError(f"The network has no token {token!r}. Use ids 0 to {network.symbols - 1}.")
+def symbol_ids(
+    symbols: int, start_token: int | None, vocabulary: Sequence[int] | None, size: int | None = None
+) -> list[int]:
+    """A network's id for each symbol, among its `size` tokens. Left out, they are all but the start, in order."""
+    starts = [] if start_token is None else [start_token]
+    size = size or (symbols + len(starts) if vocabulary is None else max([*vocabulary, *starts]) + 1)
+    ids = [token for token in range(size) if token != start_token] if vocabulary is None else list(vocabulary)
+    for token in (token for token in ids + starts if token not in range(size)):
+        raise ValueError(f"The network has no token {token!r}. Use ids 0 to {size - 1}.")
     if len(ids) != symbols or len(set(ids)) != symbols:
         raise ValueError(
-            f"The network's vocabulary has {len(set(ids))} tokens{'' if start_token is None else ' and a start'}, "
-            f"and the process has {symbols} symbols. If one is a start token, give its id as start_token; "
-            "otherwise give each symbol's id as vocabulary, or check the process."
+            f"The network's vocabulary has {len(set(ids))} tokens{' and a start' * len(starts)}, and the process "
+            f"has {symbols} symbols. If one is a start token, give its id as start_token; otherwise give each "
+            "symbol's id as vocabulary, or check the process."
         )
-    return network if vocabulary is None and start_token is None else Translated(network, ids, start_token)
+    return ids
 
 
 def as_network(
@@ -209,4 +211,5 @@ def as_network(
 ) -> Network:
     """One of our networks, or any module with `sites`, as a model of a process's tokens."""
     network = module if isinstance(module, Network) else wrap(module, sites or [])
-    return adapt(network, symbols, start_token, vocabulary)
+    ids = symbol_ids(symbols, start_token, vocabulary, network.symbols)
+    return network if vocabulary is None and start_token is None else Translated(network, ids, start_token)

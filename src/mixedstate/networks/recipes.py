@@ -24,7 +24,7 @@ class Recipe:
     def schedule(self) -> Schedule:
         if self.name == "paper":
             return Plateau(self.rate, self.steps or PAPER_EPOCHS * self.period, self.plateau)
-        return Linear(self.rate, self.steps) if self.steps else Adaptive(self.rate)
+        return Linear(self.rate, self.steps, self.steps // 4) if self.steps else Adaptive(self.rate)
 
     def keeps(self, step: int) -> bool:
         """Whether the weights at this step are stored, as those of the first and the last always are."""
@@ -38,7 +38,9 @@ def _is(process: GHMM, other: GHMM) -> bool:
     return mine.shape == theirs.shape and abs(mine - theirs).max() < 1e-9
 
 
-def choose_recipe(name: str, process: GHMM, network: str, context: int, **overrides: Any) -> Recipe:
+def choose_recipe(
+    name: str, process: GHMM, network: str, context: int, width: int, **overrides: Any
+) -> Recipe:
     """The named recipe, with any of `targets`, `optimizer`, `rate`, `batch` and `steps` that are not None."""
     given = {key: value for key, value in overrides.items() if value is not None}
     if name == "paper":
@@ -47,6 +49,6 @@ def choose_recipe(name: str, process: GHMM, network: str, context: int, **overri
         if network == "transformer" and (frdn or moon):  # Table 3
             recipe = replace(recipe, batch=16, period=20, plateau=moon)
     else:
-        rate = 2e-3 if given.get("optimizer") == "adam" else 6e-3
+        rate = 2e-3 if given.get("optimizer") == "adam" else 5.7e-3 * min(1, 64 / width) ** 0.5
         recipe = Recipe(name, "exact", "soap", rate, min(32, max(8, 512 // context)), None, 25)
     return replace(recipe, **given)

@@ -8,6 +8,10 @@ from mixedstate.networks.prefixes import Prefixes
 
 LAYERS: dict[str, type[nn.LSTM | nn.GRU | nn.RNN]] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
 
+# The fast recipe's starting weights as multiples of the paper's, by the first of these in a parameter's name.
+# A one-hot input meets one weight where a hidden state meets 64, so the first layer's start larger.
+_FAST_GAINS = {"output": 0.0, "layers.0.weight_ih": 12.0, "weight_ih": 0.7, "weight_hh": 0.55, "bias": 0.3}
+
 
 class Recurrent(Network):
     """Sites: the one-hot `input`, and each layer's hidden state (`layer1`, ...), without an LSTM's cell."""
@@ -34,16 +38,18 @@ class Recurrent(Network):
     @torch.no_grad()
     def initialise(self, generator: torch.Generator, fast: bool) -> None:
         """The authors' weights are torch's: uniform within 1/sqrt(width)."""
-        import os, json
-        K = json.loads(os.environ.get("K", "{}"))
         for name, parameter in self.named_parameters():
-            parameter.uniform_(-(self.width**-0.5), self.width**-0.5, generator=generator)
-            if fast:
-                if name.startswith("output"): parameter.mul_(K.get("os", 0))
-                elif name.startswith("layers.0.weight_ih"): parameter.mul_(K.get("i0", 1))
-                elif "weight_ih" in name: parameter.mul_(K.get("ig", 1))
-                elif "weight_hh" in name: parameter.mul_(K.get("hg", 1))
-                else: parameter.mul_(K.get("bg", 1))
+            gain = next(gain for part, gain in _FAST_GAINS.items() if part in name) if fast else 1
+            parameter.uniform_(-(self.width**-0.5), self.width**-0.5, generator=generator).mul_(gain)
+
+    def rate_scales(self) -> dict[Tensor, float]:
+        """Recurrent layers bear a higher rate than a transformer's, and the token weights a higher one still."""
+        scales: dict[Tensor, float] = dict.fromkeys(self.layers.parameters(), 2.8)
+        return (
+            scales
+            | dict.fromkeys(self.output.parameters(), 2.0)
+            | {self.get_parameter("layers.0.weight_ih_l0"): 8.0}
+        )
 
 
 def _by_level(layer: nn.Module, site: str, inputs: Tensor, prefixes: Prefixes, edit: Edit | None) -> Tensor:

@@ -5,7 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 ENOUGH = 1e-3  # the share of the learnable loss past which the fast recipe says that it stopped short
-_WARM_UP = 20
+CAP = 12_000  # steps, for the fast recipe
+
+_WARM_UP = 15
+_AIM_NATS, _AIM_SHARE, _FLOOR = 2e-6, 1e-4, 1e-8  # float32 logits can do little better than the floor
+_GAIN = 100  # by how much the loss at the peak rate exceeds what the fall then brings
+_FALL, _SHORTEST_FALL = 2.5, 525  # the fall's length: a multiple of the hold's, and at least this many steps
+_PATIENCE, _PLATEAU_PATIENCE = 500, 2000  # the longest hold: once 95% is learned, and before
+_CHEAP = 1500  # steps within which a round that just misses the aim is followed by another
 
 
 @dataclass(frozen=True)
@@ -55,10 +62,10 @@ class Plateau(Schedule):
 
 @dataclass
 class Linear(Schedule):
-    """Warm up, hold until step `fall`, and fall to zero at the end."""
+    """Warm up from step `start`, hold until step `fall`, and fall to zero at the end."""
 
-    start: int = 0
     fall: int = 0
+    start: int = 0
 
     def rate(self, step: int) -> float:
         return self.peak * min(
@@ -68,4 +75,27 @@ class Linear(Schedule):
 
 @dataclass
 class Adaptive(Linear):
-    end: int = 1500
+    """Hold the peak rate until a fall should reach the aim; then fall; then go round again if much is left."""
+
+    end: int = _SHORTEST_FALL
+    holding: bool = True
+
+    def rate(self, step: int) -> float:
+        return self.peak * min(1, (step + 1) / _WARM_UP) if self.holding else super().rate(step)
+
+    def review(self, loss: Review) -> None:
+        step, aim = loss.step, max(min(_AIM_NATS, _AIM_SHARE * loss.learnable), _FLOOR)
+        if self.holding:
+            patience = _PATIENCE if loss.running < 0.05 * loss.learnable else _PLATEAU_PATIENCE
+            self.holding = loss.running > _GAIN * aim and step < patience
+            self.fall, self.end = step, step + max(int(_FALL * step), _SHORTEST_FALL)
+        elif step == self.end:
+            excess = loss.validate()
+            if excess > max(ENOUGH * loss.learnable, _FLOOR) and step <= CAP - _SHORTEST_FALL:
+                self._again(step, min(step, CAP - step), 0.7)
+            elif excess > 2 * aim and step < _CHEAP:
+                self._again(step, _SHORTEST_FALL, 0.3)
+
+    def _again(self, step: int, length: int, scale: float) -> None:
+        self.peak *= scale
+        self.start, self.fall, self.end = step, step + length // 4, step + length

@@ -1,126 +1,121 @@
 """SOAP (Vyas et al. 2024, arXiv:2409.11321): Adam in the eigenbases of a gradient's two covariances.
 
-Networks this small spend a packaged optimiser's time on calls, matrix by matrix. Here every weight matrix is
-cut into square tiles and all tiles are stacked, so a step is a dozen batched operations for any network.
+On networks this small a packaged optimiser spends its time on calls, matrix by matrix. Here every weight
+matrix is cut into square tiles and all tiles are stacked, so a step is a dozen batched operations.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor
-import os, json
 
 _TILE = 64
+_MEAN, _SQUARE, _COVARIANCE = 0.94, 0.955, 0.983  # what each running average keeps in a step
+_LOOK_AHEAD = 0.05  # the share of the newest gradient in a step, as in Nesterov's method
+_REFRESH, _FIRST_REFRESHES = 10, (2, 3, 5, 8, 12)
+# Each side's covariance is taken after the other side is partly whitened, as in KL-Shampoo (Lin et al. 2025,
+# arXiv:2509.03378), so that a few loud directions do not choose both bases.
+_WHITENING, _DAMPING = 0.75, 2e-4
 
 
 class Soap(torch.optim.Optimizer):
-    """All parameters move as one flat vector: the tiles first, then the vectors, which get plain Adam.
+    """Matrices get SOAP and vectors plain Adam. `scales` multiplies the rate of the parameters in it."""
 
-    `scales` multiplies the rate of the parameters that it lists.
-    """
-
-    def __init__(self, parameters: Iterable[Tensor], lr: float, scales: dict[Tensor, float]) -> None:
+    def __init__(self, parameters: Iterable[Tensor], lr: float, scales: Mapping[Tensor, float]) -> None:
         super().__init__(parameters, {"lr": lr})
-        self.K = json.loads(os.environ.get("K", "{}"))
-        self._parameters = self.param_groups[0]["params"]
-        first = self._parameters[0]
-        self._side = side = min(
-            self.K.get("tile", _TILE), max(max(p.shape, default=1) for p in self._parameters)
+        everything = self.param_groups[0]["params"]
+        matrices, self._vectors = (
+            [p for p in everything if (p.dim() > 1) == wanted] for wanted in (True, False)
         )
-        sizes = [p.numel() for p in self._parameters]
-        padding = sum(sizes)  # the index of a gradient that is always zero
-        tiles, vectors = [], []
-        for p, index in zip(self._parameters, torch.arange(padding).split(sizes), strict=True):
-            if p.dim() < 2:
-                vectors.append(index)
-                continue
-            matrix = index.view(len(p), -1)
-            matrix = torch.nn.functional.pad(
-                matrix, (0, -matrix.shape[1] % side, 0, -matrix.shape[0] % side), value=padding
-            )
-            tiles.append(matrix.unfold(0, side, side).unfold(1, side, side).flatten())
-        order = torch.cat(tiles + vectors)
-        places = torch.empty(padding + 1, dtype=torch.long).index_put_((order,), torch.arange(len(order)))
-        self._order, self._places = order.int().to(first.device), places[:-1].int().to(first.device)
-        self._tiled = sum(map(len, tiles))
-        self._zero = first.new_zeros(1)
-        self._update = first.new_zeros(padding)
-        self._updates = [
-            part.view_as(p) for p, part in zip(self._parameters, self._update.split(sizes), strict=True)
+        self._side = side = min(_TILE, max((max(p.flatten(1).shape) for p in matrices), default=1))
+        self._cuts = [
+            (p, (slice(row, row + side), slice(column, column + side)))
+            for p in matrices
+            for row, column in product(*(range(0, size, side) for size in p.flatten(1).shape))
         ]
-        self._scaled = [
-            (u, scales[p]) for p, u in zip(self._parameters, self._updates, strict=True) if p in scales
-        ]
-        square = (2, self._tiled // side**2, side, side)  # [left or right, tile, side, side]
+        first, sizes = everything[0], [p.numel() for p in self._vectors]
+        self._tiled = len(self._cuts) * side**2
+        self._gradient, self._update = first.new_zeros(2, self._tiled + sum(sizes))
+        self._pieces = self._cut(lambda p: p.detach())
+        self._gradients, self._updates = (
+            [
+                place[tuple(map(slice, piece.shape))]
+                for place, piece in zip(
+                    [*self._tiles(flat), *flat[self._tiled :].split(sizes)], self._pieces, strict=True
+                )
+            ]
+            for flat in (self._gradient, self._update)
+        )
+        owners = [*(p for p, _ in self._cuts), *self._vectors]
+        self._scaled = [(u, scales[p]) for p, u in zip(owners, self._updates, strict=True) if p in scales]
+        sides = (2, len(self._cuts), side, side)  # [left or right, tile, side, side]
+        self._state = first
         self.state[first] = {
             "step": torch.zeros((), dtype=torch.float64),
-            "mean": first.new_zeros(len(order)),
-            "square": first.new_zeros(len(order)),
-            "covariance": first.new_zeros(square),
-            "basis": torch.eye(side).to(first).expand(square).contiguous(),
+            "mean": torch.zeros_like(self._gradient),
+            "square": torch.zeros_like(self._gradient),
+            "basis": torch.eye(side).to(first).expand(sides).contiguous(),
+            "covariance": first.new_zeros(sides),  # like the two moments, it is kept in the basis
         }
+
+    def _cut(self, take: Any) -> list[Tensor]:
+        return [
+            *(take(p).view(len(p), -1)[at] for p, at in self._cuts),
+            *(take(p).view(-1) for p in self._vectors),
+        ]
 
     def _tiles(self, flat: Tensor) -> Tensor:
         return flat[: self._tiled].view(-1, self._side, self._side)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        K = self.K
-        b1, b2, b3 = K.get("b1", 0.9), K.get("b2", 0.99), K.get("b3", 0.99)
-        state = self.state[self._parameters[0]]
+        state = self.state[self._state]
         step = int(state["step"].add_(1))
-        gradients = [
-            p.new_zeros(p.numel()) if p.grad is None else p.grad.reshape(-1) for p in self._parameters
-        ]
-        flat = torch.cat([*gradients, self._zero]).index_select(0, self._order)
-        tiles = self._tiles(flat)
-        if step % K.get("refresh", 20) == 0 or step in (2, 3, 5, 8, 12):
+        if step % _REFRESH == 0 or step in _FIRST_REFRESHES:
             self._refresh(state)
-        left, right = state["basis"]
+        gradient, update, (left, right) = self._gradient, self._update, state["basis"]
+        tiles = self._tiles(gradient).zero_()
+        torch._foreach_copy_(
+            self._gradients, self._cut(lambda p: torch.zeros_like(p) if p.grad is None else p.grad)
+        )
         torch.bmm(left.mT @ tiles, right, out=tiles)
-        every = K.get("every", 1)
-        if step % every == 0 or step < 20:
-            cov = state["covariance"]
-            a = b = tiles
-            if K.get("kl") and step > 3:
-                d = cov.diagonal(dim1=-2, dim2=-1)
-                d = d / d.mean(-1, keepdim=True).clamp_min(1e-37)
-                d = (d + K.get("damp", 1e-4)) ** (-K["kl"] / 2)
-                a, b = tiles * d[1][:, None, :], tiles * d[0][:, :, None]
-            cov[0].baddbmm_(a, a.mT, beta=b3**every)
-            cov[1].baddbmm_(b.mT, b, beta=b3**every)
-        state["mean"].lerp_(flat, 1 - b1)
-        state["square"].mul_(b2).addcmul_(flat, flat, value=1 - b2)
-        top = torch.lerp(state["mean"], flat, K["nest"]) if K.get("nest") else state["mean"]
-        torch.div(top, state["square"].sqrt().add_(K.get("eps", 1e-12)), out=flat)
-        torch.bmm(left @ tiles, right.mT, out=tiles)
-        torch.index_select(flat, 0, self._places, out=self._update)
-        for update, scale in self._scaled:
-            update.mul_(scale)
-        rate = self.param_groups[0]["lr"] * (1 - b2**step) ** 0.5 / (1 - b1**step)
-        if K.get("wd"):
-            torch._foreach_mul_([p for p in self._parameters if p.dim() > 1], 1 - rate * K["wd"])
-        torch._foreach_add_(self._parameters, self._updates, alpha=-rate)
+        if step % 2 == 0 or step < 2 * _REFRESH:
+            self._accumulate(state["covariance"], tiles, whiten=step > 3)
+        state["mean"].lerp_(gradient, 1 - _MEAN)
+        state["square"].mul_(_SQUARE).addcmul_(gradient, gradient, value=1 - _SQUARE)
+        torch.sqrt(state["square"], out=update).add_(1e-12)
+        torch.div(gradient.lerp_(state["mean"], 1 - _LOOK_AHEAD), update, out=update)
+        torch.bmm(left @ self._tiles(update), right.mT, out=self._tiles(update))
+        for piece, scale in self._scaled:
+            piece.mul_(scale)
+        rate = self.param_groups[0]["lr"] * (1 - _SQUARE**step) ** 0.5 / (1 - _MEAN**step)
+        torch._foreach_add_(self._pieces, self._updates, alpha=-rate)
+
+    @staticmethod
+    def _accumulate(covariance: Tensor, tiles: Tensor, whiten: bool) -> None:
+        rows = columns = tiles
+        if whiten:
+            variances = covariance.diagonal(dim1=-2, dim2=-1)
+            scales = (variances / variances.mean(-1, keepdim=True).clamp_min(1e-37) + _DAMPING) ** (
+                -_WHITENING / 2
+            )
+            rows, columns = tiles * scales[1][:, None, :], tiles * scales[0][:, :, None]
+        covariance[0].baddbmm_(rows, rows.mT, beta=_COVARIANCE**2)
+        covariance[1].baddbmm_(columns.mT, columns, beta=_COVARIANCE**2)
 
     def _refresh(self, state: dict[str, Tensor]) -> None:
-        """One step of power iteration on each basis; Adam's moments move with it."""
-        cov = state["covariance"]
-        order = cov.diagonal(dim1=-2, dim2=-1).argsort(dim=-1, descending=True, stable=True)
-        product = cov / cov.diagonal(dim1=-2, dim2=-1).amax(-1)[..., None, None].clamp_min(1e-30)
-        product.diagonal(dim1=-2, dim2=-1).add_(self.K.get("shift", 1e-12))
-        turn = torch.linalg.qr(product.gather(-1, order[..., None, :].expand_as(cov))).Q
-        left, right = turn
-        mean, square = self._tiles(state["mean"]), self._tiles(state["square"])
+        """Turn each basis by one step of power iteration, and all that is kept in it likewise."""
+        covariance = state["covariance"]
+        variances = covariance.diagonal(dim1=-2, dim2=-1)
+        order = variances.argsort(dim=-1, descending=True, stable=True)
+        scaled = covariance / variances.amax(-1)[..., None, None].clamp_min(1e-30)
+        scaled.diagonal(dim1=-2, dim2=-1).add_(1e-12)
+        columns = scaled.gather(-1, order[..., None, :].expand_as(scaled))
+        turn = torch.linalg.qr(columns.cpu()).Q.to(covariance)  # a GPU takes small QRs one at a time
+        (left, right), mean, square = turn, self._tiles(state["mean"]), self._tiles(state["square"])
         mean.copy_(left.mT @ mean @ right)
-        if self.K.get("perm"):
-            square.copy_(
-                square.gather(1, order[0][:, :, None].expand_as(square)).gather(
-                    2, order[1][:, None, :].expand_as(square)
-                )
-            )
-        else:
-            square.copy_(left.square().mT @ square @ right.square())
-        state["basis"] = state["basis"] @ turn
-        state["covariance"] = turn.mT @ cov @ turn
+        square.copy_(left.square().mT @ square @ right.square())
+        state["basis"], state["covariance"] = state["basis"] @ turn, turn.mT @ covariance @ turn
         state["covariance"].diagonal(dim1=-2, dim2=-1).abs_()

@@ -1,42 +1,63 @@
 """The transformer of App. E.2: learned positions, a norm before each sub-layer, a ReLU network."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from mixedstate.networks.base import Edit, Network
 from mixedstate.networks.prefixes import Prefixes
 
+Norm, Activation = Callable[[int], nn.Module], Callable[[], nn.Module]
+
+# The fast recipe's starting weights as multiples of the paper's, by the end of a layer's name.
+_FAST_GAINS = {"position": 1.4, "qkv": 0.16, "mix": 0.22, "feed.1": 0.2, "feed.3": 0.22, "output": 0.0}
+
 
 class Block(nn.Module):
-    def __init__(self, width: int, heads: int, head_width: int, hidden: int) -> None:
+    def __init__(
+        self, width: int, heads: int, head_width: int, hidden: int, norm: Norm, activation: Activation
+    ) -> None:
         super().__init__()
         self.heads, self.head_width = heads, head_width
-        self.attention_norm = nn.LayerNorm(width)
+        self.attention_norm = norm(width)
         self.qkv = nn.Linear(width, 3 * heads * head_width)
         self.mix = nn.Linear(heads * head_width, width)
-        self.feed_norm = nn.LayerNorm(width)
-        self.up = nn.Linear(width, hidden)
-        self.activation: nn.Module = nn.ReLU()
-        self.down = nn.Linear(hidden, width)
+        self.feed = (
+            nn.Sequential(norm(width), nn.Linear(width, hidden), activation(), nn.Linear(hidden, width))
+            if hidden
+            else None
+        )
 
     def forward(self, stream: Tensor, prefixes: Prefixes) -> Tensor:  # stream: [node, width]
         qkv = self.qkv(self.attention_norm(stream)).view(-1, 3, self.heads, self.head_width)
         stream = stream + self.mix(prefixes.attend(qkv, self.head_width**-0.5))
-        return stream + self.down(self.activation(self.up(self.feed_norm(stream))))
+        return stream if self.feed is None else stream + self.feed(stream)
 
 
 class Transformer(Network):
     """Sites: `embedding`, each block's output (`block1`, ...), and the `final_norm`."""
 
     def __init__(
-        self, symbols: int, window: int, width: int, layers: int, heads: int, head_width: int, hidden: int
+        self,
+        symbols: int,
+        window: int,
+        width: int,
+        layers: int,
+        heads: int,
+        head_width: int,
+        hidden: int,
+        norm: Norm = nn.LayerNorm,
+        activation: Activation = nn.ReLU,
     ) -> None:
         super().__init__()
         self.symbols, self.window = symbols, window
         self.embedding = nn.Embedding(symbols, width)
         self.position = nn.Embedding(window, width)
-        self.blocks = nn.ModuleList(Block(width, heads, head_width, hidden) for _ in range(layers))
-        self.final_norm = nn.LayerNorm(width)
+        self.blocks = nn.ModuleList(
+            Block(width, heads, head_width, hidden, norm, activation) for _ in range(layers)
+        )
+        self.final_norm = norm(width)
         self.output = nn.Linear(width, symbols)
 
     def trace(self, prefixes: Prefixes, edit: Edit | None = None) -> tuple[Tensor, dict[str, Tensor]]:
@@ -53,13 +74,16 @@ class Transformer(Network):
 
     @torch.no_grad()
     def initialise(self, generator: torch.Generator, fast: bool) -> None:
-        """The authors' weights are normal with deviation 0.8/sqrt(width). The fast recipe's start smaller."""
-        import os, json
-        K = json.loads(os.environ.get("K", "{}"))
+        """The authors' weights are normal with deviation 0.8/sqrt(width), and their biases zero."""
         deviation = 0.8 * self.embedding.embedding_dim**-0.5
         for name, module in self.named_modules():
             if isinstance(module, nn.Linear | nn.Embedding):
-                gains = {"qkv": K.get("qs", .4), "up": K.get("us", .4), "mix": K.get("rs", .12), "down": K.get("rs", .12), "output": 0.0, "embedding": K.get("es", 1), "position": K.get("ps", 1)} if fast else {}
-                module.weight.normal_(0, deviation, generator=generator).mul_(gains.get(name.split(".")[-1], 1))
+                gain = next((gain for end, gain in _FAST_GAINS.items() if fast and name.endswith(end)), 1)
+                module.weight.normal_(0, deviation, generator=generator).mul_(gain)
             if isinstance(module, nn.Linear):
                 module.bias.zero_()
+            if isinstance(module, nn.LayerNorm):
+                module.reset_parameters()
+
+    def rate_scales(self) -> dict[Tensor, float]:
+        return {p: 0.55 for p in self.parameters() if p.dim() == 1 and p is not self.output.bias}

@@ -32,6 +32,11 @@ class Evidence:
     views: dict[str, np.ndarray]  # {site, or ALL: [shown row, state]}: the beliefs that each probe reads
 
 
+def probe_columns(widths: Mapping[str, int]) -> int:
+    """The width of the widest probe that these sites get."""
+    return sum(widths.values()) if sum(widths.values()) <= JOINT_COLUMNS else max(widths.values())
+
+
 def site_columns(widths: Mapping[str, int]) -> dict[str, slice]:
     edges = [0, *accumulate(widths.values())]
     return {site: slice(*edges[at : at + 2]) for at, site in enumerate(widths)}
@@ -59,7 +64,7 @@ def gather_evidence(
         }
         views[site] = affine(display.activations[:, regression.columns], fits["beliefs"][0])
 
-    if len(widths) > 1 and sum(widths.values()) > JOINT_COLUMNS:
+    if probe_columns(widths) < sum(widths.values()):
         for site in widths:
             probe_site(site, regress(_keeping(activations.read([site]), display), mapped, split, seed))
         best = max(by_site, key=lambda site: by_site[site]["beliefs"]["long_r2"])

@@ -1,0 +1,33 @@
+import json as json_text
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+
+def intervene(
+    folder: Path,
+    /,
+    *,
+    site: str | None = None,
+    kind: Literal["patch", "hidden", "erase"] | None = None,
+    length: int | None = None,
+    count: int = 512,
+    seed: int = 0,
+    json: Annotated[bool, Parameter(negative="")] = False,
+) -> None:
+    """Test whether a trained network uses the beliefs that the probe finds.
+
+    Args:
+        folder: A run folder.
+        site: Where to edit. Left out, each site in turn.
+        kind: Patch in another context's belief, move it where the next token cannot show, or erase it.
+        length: The tokens read before the edit. Left out, three fewer than the context.
+        count: Sequences to edit.
+        seed: Draws the sequences and the random directions.
+        json: Print every measurement as JSON.
+    """
+    from mixedstate.experiments import interventions
+
+    found = interventions.intervene(folder, site, kind, length=length, count=count, seed=seed)
+    print(json_text.dumps(found.rows, indent=1) if json else found)

@@ -1,0 +1,76 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from mixedstate.cli.run import show
+
+_SEVERAL = Parameter(consume_multiple=True, negative="")
+
+
+def probe(
+    process: str,
+    /,
+    *,
+    checkpoint: Path | None = None,
+    model: str | None = None,
+    activations: Path | None = None,
+    tokens: Path | None = None,
+    logits: Path | None = None,
+    untrained: Path | None = None,
+    sites: Annotated[list[str] | None, _SEVERAL] = None,
+    start_token: int | None = None,
+    vocabulary: Annotated[list[int] | None, _SEVERAL] = None,
+    words: Annotated[list[str] | None, _SEVERAL] = None,
+    act_fn: str = "relu",
+    norm: str = "LN",
+    context: int | None = None,
+    sequences: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    out: Path | None = None,
+) -> None:
+    """Probe your own checkpoint, saved activations or a language model.
+
+    Args:
+        process: A catalog name, a name with parameters, or a file.
+        checkpoint: A saved HookedTransformer state dict, or a recurrent one (rnn.* and output_layer.*).
+        model: The name or folder of a Hugging Face causal language model.
+        activations: A .npy, .npz or .safetensors file of arrays shaped sequence x position x width.
+        tokens: The sequences that produced the activations, unless the file has an array called tokens.
+        logits: The predictions that go with the activations, so that the loss can be checked.
+        untrained: The checkpoint or the activations from before training, for that control.
+        sites: The sites to probe. Left out, all.
+        start_token: The id that the network expects before every sequence. None is ever added otherwise.
+        vocabulary: The network's id for each symbol, if they are not simply in order.
+        words: How the language model is shown each symbol. Left out, the symbol itself.
+        act_fn: A transformer checkpoint's activation: relu, gelu, gelu_new or silu.
+        norm: A transformer checkpoint's norm: LN, LNPre or none.
+        context: Tokens in a sequence. Left out, a small network's window, or 128 for a language model.
+        sequences: Sample this many sequences.
+        seed: Draws the sequences, the folds and the untrained weights.
+        device: auto takes a CUDA GPU if there is one; or name a torch device.
+        out: A new folder. Left out, it is under runs/.
+    """
+    from mixedstate.experiments import outside
+    from mixedstate.networks.checkpoints import load_network
+
+    done = outside.probe(
+        process,
+        checkpoint and load_network(checkpoint, act_fn, norm),
+        model=model,
+        activations=activations,
+        tokens=tokens,
+        logits=logits,
+        untrained=load_network(untrained, act_fn, norm) if checkpoint and untrained else untrained,
+        sites=sites,
+        start_token=start_token,
+        vocabulary=vocabulary,
+        words=words,
+        context=context,
+        sequences=sequences,
+        seed=seed,
+        device=device,
+        out=out,
+    )
+    show(done)

@@ -1,0 +1,293 @@
+"""The probe, its controls and the verdict, for networks and activations that come from elsewhere."""
+
+import copy
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mixedstate.experiments.activations import SavedActivations, Stored, open_arrays
+from mixedstate.experiments.analysis import analyse
+from mixedstate.experiments.contexts import choose_contexts, default_context
+from mixedstate.experiments.extras import require
+from mixedstate.experiments.folder import Run, first_free, is_vacant, locked, slug
+from mixedstate.experiments.progress import progress_bar
+from mixedstate.experiments.report import draw_run
+from mixedstate.experiments.settings import MAX_CONTEXT, unknown_key
+from mixedstate.networks.architectures import choose_device
+from mixedstate.networks.base import Network
+from mixedstate.networks.checkpoints import load_network
+from mixedstate.networks.evaluation import Capture, divergence
+from mixedstate.networks.language import load_language_model
+from mixedstate.networks.outside import as_network, check_causal, symbol_ids
+from mixedstate.probes.evidence import probe_columns
+from mixedstate.probes.regression import check_finite
+from mixedstate.process.contexts import Contexts, sequence_contexts
+from mixedstate.process.ghmm import GHMM
+from mixedstate.process.spec import resolve_process
+from mixedstate.process.tokens import read_tokens
+from mixedstate.process.validation import whole_number
+
+_LANGUAGE_CONTEXT = 128
+_OWN_WINDOW = 32  # a network with a window up to this is probed on all of it
+
+
+def probe(
+    process: GHMM | str | Path,
+    network: Any = None,
+    *,
+    model: str | None = None,
+    activations: Any = None,
+    tokens: Any = None,
+    logits: Any = None,
+    untrained: Any = None,
+    sites: Sequence[str] | None = None,
+    start_token: int | None = None,
+    vocabulary: Sequence[int] | None = None,
+    words: Sequence[str] | None = None,
+    context: int | None = None,
+    sequences: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    out: str | Path | None = None,
+    progress: bool = True,
+) -> Run:
+    """Probe a `network`, a language `model` or saved `activations`, and write a run folder with a verdict.
+
+    Args:
+        process: A process, a catalog name or a file.
+        network: A causal torch module, one of this library's networks, or a checkpoint for `load_network`.
+        model: The name or folder of a Hugging Face causal language model.
+        activations: [sequence, position, width], or {site: such an array}, or a .npy, .npz or .safetensors
+            file. Arrays in it called "tokens" and "logits" serve as those arguments.
+        tokens: [sequence, position], as an array or a file: independent samples from the process's start.
+            Activations need them; a network is otherwise run on all contexts, or on a sample.
+        logits: [sequence, position, token] to go with activations, so that the loss can be checked.
+        untrained: The same kind of thing as `network` or `activations`, from before training. Left out, a
+            network's weights are drawn afresh, and activations go without this control.
+        sites: Those to probe. For a torch module they are paths of submodules, and must be given.
+        start_token: The id that the network expects before every sequence. None is ever added otherwise.
+        vocabulary: The network's id for each symbol, if they are not simply in order.
+        words: How a language model is shown each symbol. Left out, it is the symbol itself.
+        context: Tokens in a sequence. Left out, a small network's window, or 128 for a language model.
+        sequences: Sample this many sequences, even if all contexts would fit.
+        seed: Draws the sequences, the folds and the untrained weights.
+        device: Where a network runs.
+        out: A new folder. Left out, it is under runs/.
+        progress: Whether to show that work is going on.
+    """
+    source, seed = resolve_process(process), whole_number("seed", seed)
+    given = [
+        name
+        for name, v in {"network": network, "model": model, "activations": activations}.items()
+        if v is not None
+    ]
+    if len(given) != 1:
+        raise ValueError(
+            "Give exactly one thing to probe: a network or checkpoint, a language model, or activations."
+        )
+    misplaced = {
+        "network": {"logits": logits, "words": words},
+        "model": {"logits": logits, "untrained": untrained, "vocabulary": vocabulary},
+        "activations": {"words": words},
+    }[given[0]] | (
+        {} if tokens is None and activations is None else {"context": context, "sequences": sequences}
+    )
+    for name in (name for name, value in misplaced.items() if value is not None):
+        raise ValueError(
+            f"{name} does not go with the {given[0]}{' and tokens' * (tokens is not None)} given. Leave it out."
+        )
+    if out is not None:
+        _check_vacant(Path(out).expanduser())
+    about: dict[str, Any] = {"start_token": start_token}
+    sites = [sites] if isinstance(sites, str) else sites
+
+    with progress_bar(progress) as bar:
+        bar.add_task("probing", total=None, note="")
+        if activations is not None:
+            about["name"] = Path(activations).name if isinstance(activations, str | Path) else "activations"
+            results, geometry = _of_arrays(
+                source, activations, tokens, logits, untrained, sites, start_token, vocabulary, seed
+            )
+        else:
+            if model is not None:
+                names = list(words or source.symbols)
+                if len(names) != len(source.symbols):
+                    raise ValueError(
+                        f"{len(names)} words are given for {len(source.symbols)} symbols. Give one each."
+                    )
+                trained, gap = load_language_model(
+                    require("transformers", "lm"), str(model), names, start_token
+                )
+                about |= {"name": str(model), "words": [gap + word for word in names]}
+                context = context or min(trained.window or _LANGUAGE_CONTEXT, _LANGUAGE_CONTEXT)
+            else:
+                about["name"] = (
+                    Path(network).name if isinstance(network, str | Path) else type(network).__name__
+                )
+                trained = _network(network, source, sites, start_token, vocabulary)
+            blank = (
+                trained.untrained(seed)
+                if untrained is None
+                else _network(untrained, source, sites, start_token, vocabulary)
+            )
+            ids = None if tokens is None else _read_ids(tokens, source, start_token, vocabulary)[0]
+            place = choose_device(device)
+            trained, blank = (
+                n if n.device == place else copy.deepcopy(n).to(place) for n in (trained, blank)
+            )
+            results, geometry = _of_network(source, trained, blank, ids, sites, context, sequences, seed)
+            about["parameters"] = sum(parameter.numel() for parameter in trained.parameters())
+
+    name = f"{slug(source.name)}-{slug(Path(about['name']).stem if model is None else about['name'])}"
+    folder = Run(first_free(name, is_vacant) if out is None else Path(out).expanduser())
+    with locked(folder.path):
+        _check_vacant(folder.path)
+        settings = {"seed": seed, "context": results["contexts"]["length"]}
+        folder.begin(source, {"kind": "probe", "settings": settings, "training": None, "module": None})
+        folder.finish({"network": about, "training": None} | results, geometry)
+        draw_run(folder)
+    return folder
+
+
+def _check_vacant(path: Path) -> None:
+    if not is_vacant(path):
+        raise ValueError(f"{path} is not empty. Choose another folder; nothing was changed.")
+
+
+def _network(
+    given: Any,
+    process: GHMM,
+    sites: Sequence[str] | None,
+    start_token: int | None,
+    vocabulary: Sequence[int] | None,
+) -> Network:
+    loaded = load_network(given) if isinstance(given, str | Path | Mapping) else given
+    return as_network(loaded, sites, len(process.symbols), start_token, vocabulary)
+
+
+def _chosen(known: Mapping[str, Any], sites: Sequence[str] | None) -> dict[str, Any]:
+    for site in sites or []:
+        if site not in known:
+            raise unknown_key(site, known, "site", listed=True)
+    return {site: value for site, value in known.items() if not sites or site in sites}
+
+
+def _of_network(
+    process: GHMM,
+    network: Network,
+    untrained: Network,
+    tokens: np.ndarray | None,
+    sites: Sequence[str] | None,
+    context: int | None,
+    sequences: int | None,
+    seed: int,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    widths = _chosen(network.widths(), sites)
+    if _chosen(untrained.widths(), list(widths)) != widths:
+        raise ValueError(
+            "The untrained network's sites have other widths than the trained one's. Use the same design."
+        )
+    if tokens is not None:
+        contexts = sequence_contexts(process, tokens)
+    else:
+        if context is None:
+            small = network.window is not None and network.window <= _OWN_WINDOW
+            context = network.window if small else default_context(process, probe_columns(widths))
+        network.check_length(depth := whole_number("context", context, 1))
+        if depth > MAX_CONTEXT:
+            raise ValueError(f"context is {depth:,}, and the limit is {MAX_CONTEXT:,}. Use a shorter one.")
+        count = None if sequences is None else whole_number("sequences", sequences, 2)
+        contexts = choose_contexts(process, depth, probe_columns(widths), seed, count)
+    check_causal(network, contexts.depth)
+    capture = Capture(network, contexts)
+    capture.widths = widths
+    return analyse(contexts, capture, Capture(untrained, contexts), seed, capture.divergences)
+
+
+def _read_ids(
+    tokens: Any, process: GHMM, start_token: int | None, vocabulary: Sequence[int] | None
+) -> tuple[np.ndarray, int]:
+    """The process's ids [sequence, position], and how many start tokens were taken off the front of each."""
+    own = start_token is not None or vocabulary is not None
+    ids = symbol_ids(len(process.symbols), start_token, vocabulary)
+    if isinstance(tokens, str | Path) and Path(tokens).suffix.lower() != ".npy":
+        names = list(map(str, range(max([*ids, start_token or 0]) + 1))) if own else process.symbols
+        tokens = read_tokens(tokens, names)[0]
+        if len(set(map(len, tokens))) > 1:
+            raise ValueError(
+                "The sequences have different lengths. Cut them, and their activations, to one length."
+            )
+    elif isinstance(tokens, str | Path | Stored):
+        stored = tokens if isinstance(tokens, Stored) else next(iter(open_arrays(tokens).values()))
+        tokens = next(stored.blocks(max(stored.shape[:1] or [1]) or 1), [])
+    if not own:
+        return process.encode(tokens), 0
+    array = np.atleast_2d(np.asarray(tokens.cpu() if hasattr(tokens, "cpu") else tokens))
+    skip = int(start_token is not None and (array[:, 0] == start_token).all())
+    matches = array[:, skip:, None] == np.array(ids)
+    if not matches.any(-1).all():
+        sequence, position = np.argwhere(~matches.any(-1))[0] + (0, skip)
+        raise ValueError(
+            f"Token {array[sequence, position]} at position {position} of sequence {sequence} is none of the "
+            f"symbols' ids {ids}. Check vocabulary and start_token."
+        )
+    return matches.argmax(-1), skip
+
+
+def _of_arrays(
+    process: GHMM,
+    activations: Any,
+    tokens: Any,
+    logits: Any,
+    untrained: Any,
+    sites: Sequence[str] | None,
+    start_token: int | None,
+    vocabulary: Sequence[int] | None,
+    seed: int,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    arrays = _in_depth_order(activations)
+    own_tokens, own_logits = arrays.pop("tokens", None), arrays.pop("logits", None)
+    if tokens is None and own_tokens is None:
+        raise ValueError(
+            "Activations need the tokens that produced them. Give tokens, as [sequence, position]."
+        )
+    if not arrays:
+        raise ValueError("There are no activations beside the tokens and logits. Save at least one site.")
+    ids, skip = _read_ids(own_tokens if tokens is None else tokens, process, start_token, vocabulary)
+    contexts = sequence_contexts(process, ids)
+    saved = SavedActivations(_chosen(arrays, sites), *ids.shape, skip)
+    blank = None
+    if untrained is not None:
+        others = open_arrays(untrained)
+        others = (
+            dict(zip(arrays, others.values(), strict=True)) if len(others) == len(arrays) == 1 else others
+        )
+        blank = SavedActivations(_chosen(others, list(saved.widths)), *ids.shape, skip)
+    own_logits = own_logits if logits is None else next(iter(open_arrays(logits).values()))
+    divergences = None
+    if own_logits is not None:
+        columns = symbol_ids(len(process.symbols), start_token, vocabulary, own_logits.shape[-1])
+        divergences = _divergences(
+            contexts, SavedActivations({"logits": own_logits}, *ids.shape, skip), columns
+        )
+    return analyse(contexts, saved, blank, seed, divergences)
+
+
+def _in_depth_order(activations: Any) -> dict[str, Stored]:
+    """safetensors sorts its names as text, which puts layer 10 before layer 2."""
+    arrays = open_arrays(activations)
+    if not str(activations if isinstance(activations, str | Path) else "").lower().endswith(".safetensors"):
+        return arrays
+    return dict(sorted(arrays.items(), key=lambda item: re.sub(r"\d+", lambda n: n[0].zfill(9), item[0])))
+
+
+def _divergences(contexts: Contexts, logits: SavedActivations, columns: Sequence[int]) -> np.ndarray:
+    divergences = np.zeros(len(contexts))
+    for rows, values in logits.read(["logits"]):
+        values = values[:, columns].clip(-1e4)  # a ruled-out token may have a logit of -inf
+        check_finite(values, "logits", rows)
+        divergences[rows] = divergence(contexts.next_token[rows], values)
+    return divergences

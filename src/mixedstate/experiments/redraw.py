@@ -1,0 +1,20 @@
+"""Figures and pages from a folder's stored results, with no training and no torch."""
+
+from pathlib import Path
+
+from mixedstate.experiments.folder import REPORT, load_run, locked
+from mixedstate.experiments.report import draw_run
+from mixedstate.experiments.sweep_report import MANIFEST, Sweep, draw_sweep
+
+
+def redraw(folder: str | Path) -> Path:
+    """Draw the figures and pages of a run or a sweep again. Returns the path of its page."""
+    path = Path(folder).expanduser()
+    sweep = Sweep(path) if (path / MANIFEST).is_file() else None
+    for run in sweep.runs.values() if sweep else [load_run(path)]:
+        with locked(run.path):
+            draw_run(run)
+    if sweep:
+        with locked(path):
+            draw_sweep(sweep)
+    return path / REPORT
