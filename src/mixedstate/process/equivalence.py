@@ -10,6 +10,8 @@ from mixedstate.process.ghmm import GHMM
 from mixedstate.process.kernels import ROUND_OFF, SHADOWS
 from mixedstate.process.stationary import TOLERANCE
 
+_BATCH = 8
+
 
 @dataclass(frozen=True)
 class Equivalence:
@@ -46,16 +48,32 @@ class _Walker:
         self.sizes = np.abs(transitions) if process.signed else transitions
         self.start = np.vstack([process.initial, np.zeros((SHADOWS, process.dimension))])
 
-    def step(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """[row, state] -> the law of the next token, its doubt, and the next states [symbol, row, state]."""
-        after, terms = state @ self.transitions, np.abs(state[0]) @ self.sizes
-        after[:, 1:] += ROUND_OFF * terms[:, None] * self.random.uniform(-1, 1, after[:, 1:].shape)
+    def step(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """[word, row, state] -> the law [symbol, word], its doubt, and states [symbol, word, row, state]."""
+        after = (states.reshape(-1, len(self.final)) @ self.transitions).reshape(-1, *states.shape)
+        noise = ROUND_OFF * np.abs(states[:, 0]) @ self.sizes
+        after[:, :, 1:] += noise[:, :, None] * self.random.uniform(-1, 1, states[:, 1:].shape)
         laws = after @ self.final
-        doubt = 10 * np.abs(laws[:, 1:]).max(1) + ROUND_OFF * terms @ np.abs(self.final)
-        scales = 1 / np.where(laws[:, 0] > doubt, laws[:, 0], np.inf)[:, None, None]
+        doubt = 10 * np.abs(laws[..., 1:]).max(-1) + noise @ np.abs(self.final)
+        scales = 1 / np.where(laws[..., 0] > doubt, laws[..., 0], np.inf)[..., None, None]
         after *= scales
-        after[:, 1:] -= laws[:, 1:, None] * scales * after[:, :1]
-        return laws[:, 0], doubt, after
+        after[:, :, 1:] -= laws[..., 1:, None] * scales * after[:, :, :1]
+        return laws[..., 0], doubt, after
+
+
+def _novel(pairs: np.ndarray, whitener: np.ndarray) -> list[int]:
+    """The rows that are no modest combination of those taken so far, which then include them.
+
+    |pair @ whitener| is the size of the coefficients that it would take, with round-off allowed for.
+    """
+    news = pairs / np.linalg.norm(pairs, axis=1, keepdims=True) @ whitener
+    rows, taken = np.arange(len(pairs)), []
+    while (large := (sizes := np.linalg.norm(news, axis=1)) > 30).any():
+        taken.append(rows[best := sizes.argmax()])
+        direction, news, rows = news[best] / sizes[best], news[large], rows[large]
+        for matrix in (whitener, news):
+            matrix -= np.outer(matrix @ direction, direction * (1 - 1 / sizes[best]))
+    return taken
 
 
 def equivalent(a: GHMM, b: GHMM, tolerance: float = TOLERANCE) -> Equivalence:
@@ -67,27 +85,25 @@ def equivalent(a: GHMM, b: GHMM, tolerance: float = TOLERANCE) -> Equivalence:
     speller, transitions = _aligned(a, b)
     walkers = [_Walker(*model) for model in zip((a, b), transitions, strict=True)]
     # Tzeng's search: a word whose pair of beliefs is a combination of earlier pairs can show nothing new.
-    # |pair @ whitener| is the size of the coefficients that it would take, with round-off allowed for.
     whitener = np.eye(a.dimension + b.dimension) / ROUND_OFF
     floor = ROUND_OFF if a.signed or b.signed else 1e-15  # for entries that are themselves round-off
-    queue: deque[tuple[list[int], list[np.ndarray], np.ndarray]] = deque()
-    queue.append(([], [walker.start for walker in walkers], np.ones(2)))
+    queue: deque[tuple[list[int], np.ndarray, np.ndarray, np.ndarray]] = deque()
+    queue.append(([], np.ones(2), walkers[0].start, walkers[1].start))
     while queue:
-        word, states, masses = queue.popleft()
-        law, doubt, after = zip(*map(_Walker.step, walkers, states), strict=True)
-        laws, doubts = np.array(law), np.array(doubt)
-        gaps = np.abs(laws[0] - laws[1]) - tolerance * laws.max(0) - doubts.sum(0) - floor
+        batch = [queue.popleft()]
+        while queue and len(batch) < _BATCH and len(queue[0][0]) == len(batch[0][0]):
+            batch.append(queue.popleft())
+        words, masses, *states = zip(*batch, strict=True)
+        law, doubt, after = zip(*map(_Walker.step, walkers, map(np.array, states)), strict=True)
+        laws, doubts = np.stack(law, -1), np.stack(doubt, -1)  # [symbol, word, process]
+        gaps = np.abs(law[0] - law[1]) - tolerance * laws.max(-1) - doubts.sum(-1) - floor
         if gaps.max() > 0:
-            token = int(gaps.argmax())
-            ours, theirs = (masses * np.where(laws > doubts, laws, 0)[:, token]).tolist()
-            return Equivalence(speller.decode([*word, token]), (ours, theirs))
-        tokens = np.flatnonzero((laws > 10 * doubts).all(0))
-        pairs = np.hstack([part[tokens, 0] for part in after])
-        news = pairs / np.linalg.norm(pairs, axis=1, keepdims=True) @ whitener
-        while (sizes := np.linalg.norm(news, axis=1)).max(initial=0) > 30:
-            row = sizes.argmax()
-            token, direction = int(tokens[row]), news[row] / sizes[row]
-            for matrix in (whitener, news):
-                matrix -= np.outer(matrix @ direction, direction * (1 - 1 / sizes[row]))
-            queue.append(([*word, token], [part[token].copy() for part in after], masses * laws[:, token]))
+            token, row = divmod(int(gaps.argmax()), len(words))
+            ours, theirs = (masses[row] * np.where(laws > doubts, laws, 0)[token, row]).tolist()
+            return Equivalence(speller.decode([*words[row], token]), (ours, theirs))
+        allowed = (laws > 10 * doubts).all(-1)
+        novel = _novel(np.hstack([part[allowed, 0] for part in after]), whitener)
+        for token, row in np.argwhere(allowed)[novel].tolist():
+            left, right = (part[token, row].copy() for part in after)
+            queue.append(([*words[row], token], masses[row] * laws[token, row], left, right))
     return Equivalence()

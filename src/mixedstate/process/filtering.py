@@ -18,12 +18,12 @@ def filter_batch(process: "GHMM", tokens: np.ndarray, keep: int) -> tuple[np.nda
     impossible word is an error.
     """
     plain = not process.signed and process.smallest_entry > kernels.TINY
-    beliefs, logs, ends = _compiled(process, tokens, keep, 0 if plain else SHADOWS)
+    beliefs, logs, ends = _compiled(process, tokens, keep, plain)
     if (ends == DONE).all():
         return beliefs, logs
     again = np.flatnonzero(ends == DOUBTFUL)
     if plain and len(again):
-        beliefs[again], logs[again], ends[again] = _compiled(process, tokens[again], keep, SHADOWS)
+        beliefs[again], logs[again], ends[again] = _compiled(process, tokens[again], keep, False)
     for sequence in np.flatnonzero(ends != DONE):
         if ends[sequence] == DOUBTFUL:
             ends[sequence], logs[sequence] = _precise(process, tokens[sequence], beliefs[sequence])
@@ -39,7 +39,7 @@ def filter_batch(process: "GHMM", tokens: np.ndarray, keep: int) -> tuple[np.nda
 
 
 def _compiled(
-    process: "GHMM", tokens: np.ndarray, keep: int, shadows: int
+    process: "GHMM", tokens: np.ndarray, keep: int, plain: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, model = len(tokens), (process.transitions, process.initial, process.final)
     beliefs, logs, ends = (
@@ -47,10 +47,11 @@ def _compiled(
         np.empty(count),
         np.empty(count, np.int64),
     )
+    run = kernels.filter_plainly if plain else kernels.filter_warily
     kernels.in_parallel(
-        lambda at: kernels.filter_tokens(*model, shadows, tokens[at], beliefs[at], logs[at], ends[at]),
+        lambda at: run(*model, tokens[at], beliefs[at], logs[at], ends[at]),
         count,
-        tokens.size * (process.dimension**2 + 30) * (1 + shadows),
+        tokens.size * (process.dimension**2 + 30) * (1 if plain else 1 + SHADOWS),
     )
     return beliefs, logs, ends
 
@@ -79,29 +80,6 @@ def next_token_laws(process: "GHMM", beliefs: np.ndarray, tokens: np.ndarray) ->
         past = tokens[sequence, : tokens.shape[1] - beliefs.shape[1] + kept + 1]
         raise negative_probability(process, np.append(past, symbol))
     return laws
-
-
-def sample(process: "GHMM", count: int, length: int, random: np.random.Generator) -> np.ndarray:
-    """[count, length]"""
-    draws, tokens = random.random((count, length)), np.zeros((count, length), np.int64)
-    if process.edge_table is not None:
-        start = np.cumsum(process.initial * process.final)
-        states, table = np.searchsorted(start / start[-1], random.random(count), "right"), process.edge_table
-        kernels.in_parallel(
-            lambda at: kernels.sample_states(table, states[at], draws[at], tokens[at]),
-            count,
-            30 * tokens.size,
-        )
-        return tokens
-    model = (process.transitions, process.initial, process.final, process.readout)
-    cost = tokens.size * (process.dimension**2 + 60)
-    kernels.in_parallel(lambda at: kernels.sample_beliefs(*model, draws[at], tokens[at]), count, cost)
-    if tokens.size and tokens.min() < 0:
-        sequence, position = np.argwhere(tokens < 0)[0]
-        raise negative_probability(
-            process, np.append(tokens[sequence, :position], ~tokens[sequence, position])
-        )
-    return tokens
 
 
 def negative_probability(process: "GHMM", word: np.ndarray) -> ValueError:

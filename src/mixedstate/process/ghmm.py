@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from mixedstate.process import filtering, validation
+from mixedstate.process import filtering, sampling, validation
 from mixedstate.process.contexts import Contexts, count_contexts, tree_contexts
 from mixedstate.process.drawable import Drawable
 
@@ -257,7 +257,7 @@ class GHMM(Drawable):
         validation.check_size(f"{count:,} x {length:,} tokens", 16 * count * length, "Sample in batches.")
         if not isinstance(seed, np.random.Generator):
             seed = np.random.default_rng(validation.whole_number("seed", seed))
-        return filtering.sample(self, count, length, seed)
+        return sampling.sample(self, count, length, seed)
 
     def contexts(self, depth: int) -> Contexts:
         """Every allowed word of length 1 to `depth`, with its probability, belief and next-token law."""

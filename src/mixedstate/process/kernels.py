@@ -112,11 +112,10 @@ def _step(
 
 
 @kernel
-def filter_tokens(
+def filter_plainly(
     transitions: np.ndarray,
     initial: np.ndarray,
     final: np.ndarray,
-    shadows: int,
     tokens: np.ndarray,
     beliefs: np.ndarray,
     logs: np.ndarray,
@@ -124,38 +123,70 @@ def filter_tokens(
 ) -> None:
     """Filter tokens [sequence, position] into `beliefs` [sequence, position or only the last, state].
 
-    Without shadows the model must have no negative entry, so that only underflow can do harm.
+    The model must have no negative entry, so that only underflow can do harm. The vector is rescaled only
+    once it is small, so that a step need not wait for the last one's division.
     """
     size, keep = len(initial), beliefs.shape[1] == tokens.shape[1]
-    # Among n typical tokens, some stretch multiplies errors by about n, those of the entries' rounding too.
-    trust = _TRUST * min(max(tokens.shape[1] / 2000, 1.0), 500.0)
-    state, out = np.zeros((shadows + 2, size)), np.zeros((shadows + 2, size))
+    state, out = np.empty((1, size)), np.empty((1, size))
     for sequence in range(len(tokens)):
         for j in range(size):
             state[0, j] = initial[j]
-            for row in range(1, shadows + 1):
+        total, mass, end = 0.0, 1.0, DONE
+        for position in range(tokens.shape[1]):
+            _multiply(state, 0, transitions, tokens[sequence, position], out)
+            mass, faint = 0.0, False
+            for j in range(size):
+                state[0, j] = value = out[0, j]
+                mass += value * final[j]
+                faint |= (value < TINY) & (value != 0)
+            if faint or mass == 0:
+                total, end = -np.inf, DOUBTFUL if faint else position
+                break
+            if keep:
+                scale = 1 / mass
+                for j in range(size):
+                    beliefs[sequence, position, j] = state[0, j] * scale
+            if mass < 1e-30:
+                for j in range(size):
+                    state[0, j] /= mass
+                total, mass = total + np.log(mass), 1.0
+        if beliefs.shape[1]:
+            for j in range(size):
+                beliefs[sequence, -1, j] = state[0, j] / mass
+        logs[sequence], ends[sequence] = total + np.log(mass), end
+
+
+@kernel
+def filter_warily(
+    transitions: np.ndarray,
+    initial: np.ndarray,
+    final: np.ndarray,
+    tokens: np.ndarray,
+    beliefs: np.ndarray,
+    logs: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """As `filter_plainly`, for any model: shadows tell when round-off has grown too large."""
+    size, keep = len(initial), beliefs.shape[1] == tokens.shape[1]
+    # Among n typical tokens, some stretch multiplies errors by about n, those of the entries' rounding too.
+    trust = _TRUST * min(max(tokens.shape[1] / 2000, 1.0), 500.0)
+    state, out = np.zeros((SHADOWS + 2, size)), np.zeros((SHADOWS + 2, size))
+    for sequence in range(len(tokens)):
+        for j in range(size):
+            state[0, j] = initial[j]
+            for row in range(1, SHADOWS + 1):
                 state[row, j] = 0.0
         total, product, end = 0.0, 1.0, DONE
         for position in range(tokens.shape[1]):
-            if shadows:
-                chance, trusted = _step(
-                    transitions, final, tokens[sequence, position], state, out, position, trust
-                )
-                for row in range(shadows + 1):
-                    for j in range(size):
-                        state[row, j] = out[row, j]
-            else:
-                chance = _plain_step(transitions, final, tokens[sequence, position], state, out)
-                if chance == 0:
-                    total, end = -np.inf, position
-                    break
-                trusted = chance > TINY
-                for j in range(size):
-                    state[0, j] = out[0, j]
-                    trusted &= (out[0, j] > TINY) | (out[0, j] == 0)
+            chance, trusted = _step(
+                transitions, final, tokens[sequence, position], state, out, position, trust
+            )
             if not trusted:
                 end = DOUBTFUL
                 break
+            for row in range(SHADOWS + 1):
+                for j in range(size):
+                    state[row, j] = out[row, j]
             product *= chance
             if product < TINY:
                 total, product = total + np.log(product), 1.0
@@ -206,54 +237,6 @@ def predict(readout: np.ndarray, beliefs: np.ndarray, laws: np.ndarray) -> tuple
         for x in range(laws.shape[1]):
             laws[row, x] = out[0, x]
     return -1, -1
-
-
-@kernel
-def sample_beliefs(
-    transitions: np.ndarray,
-    initial: np.ndarray,
-    final: np.ndarray,
-    readout: np.ndarray,
-    draws: np.ndarray,
-    tokens: np.ndarray,
-) -> None:
-    """Turn uniform `draws` into tokens by filtering. A token of negative probability is stored as ~token."""
-    size, symbols = readout.shape[1:]
-    state, out, law = np.empty((1, size)), np.empty((1, size)), np.empty((1, symbols))
-    for sequence in range(len(draws)):
-        for j in range(size):
-            state[0, j] = initial[j]
-        for position in range(draws.shape[1]):
-            negative = _predict(readout, state, 1, law)
-            if negative >= 0:
-                tokens[sequence, position] = ~negative
-                break
-            draw, below, token = draws[sequence, position], 0.0, 0
-            for x in range(symbols - 1):  # without branches, which a random draw would mispredict
-                below += law[0, x]
-                token += draw >= below
-            while law[0, token] == 0:
-                token -= 1
-            tokens[sequence, position] = token
-            _plain_step(transitions, final, token, state, out)
-            for j in range(size):
-                state[0, j] = out[0, j] if abs(out[0, j]) > TINY else 0.0
-
-
-@kernel
-def sample_states(cumulative: np.ndarray, states: np.ndarray, draws: np.ndarray, tokens: np.ndarray) -> None:
-    """Walk a hidden Markov model. cumulative[state] runs over the pairs (symbol, next state) and ends at 1."""
-    size, pairs = cumulative.shape
-    for sequence in range(len(draws)):
-        state = states[sequence]
-        for position in range(draws.shape[1]):
-            draw, pair, span = draws[sequence, position], 0, pairs
-            while span > 1:
-                half = span >> 1
-                pair += half * (cumulative[state, pair + half - 1] <= draw)
-                span -= half
-            token = np.int64(np.uint32(pair) // np.uint32(size))  # 32-bit division is the quicker
-            tokens[sequence, position], state = token, pair - token * size
 
 
 @kernel

@@ -1,0 +1,138 @@
+"""Sampling: by walking the hidden states where they have probabilities, and by filtering where not."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mixedstate.process.filtering import negative_probability
+from mixedstate.process.kernels import TINY, _plain_step, _predict, in_parallel, kernel
+
+if TYPE_CHECKING:
+    from mixedstate.process.ghmm import GHMM
+
+_LANES = 128
+
+
+def sample(process: "GHMM", count: int, length: int, random: np.random.Generator) -> np.ndarray:
+    """[count, length]"""
+    draws, tokens = random.random((count, length)), np.zeros((count, length), np.int64)
+    if process.edge_table is not None:
+        start = np.cumsum(process.initial * process.final)
+        states, table = np.searchsorted(start / start[-1], random.random(count), "right"), process.edge_table
+        in_parallel(
+            lambda at: _walk_states(table, states[at], draws[at], tokens[at]), count, 30 * tokens.size
+        )
+        return tokens
+
+    def fill(at: slice) -> None:
+        model, rows = (process.transitions, process.initial, process.final, process.readout), tokens[at]
+        if len(rows) >= 16 and process.dimension <= 8 and _filter_abreast(*model, draws[at], rows):
+            return
+        sequence, position = _filter_in_turn(*model, draws[at], rows)
+        if sequence >= 0:
+            raise negative_probability(process, rows[sequence, : position + 1])
+
+    in_parallel(fill, count, tokens.size * (process.dimension**2 + 30))
+    return tokens
+
+
+@kernel
+def _filter_abreast(
+    transitions: np.ndarray,
+    initial: np.ndarray,
+    final: np.ndarray,
+    readout: np.ndarray,
+    draws: np.ndarray,
+    tokens: np.ndarray,
+) -> bool:
+    """Sample many sequences of a small model in step, so that the inner loops use vector instructions.
+
+    It gives up, returning False, on a negative probability or on drawing one that may be only round-off.
+    """
+    size, symbols = readout.shape[1:]
+    state, out, work = np.empty((size, _LANES)), np.empty((size, _LANES)), np.empty((3, _LANES))
+    law, left, chance, chosen = work[0], work[1], work[2], np.empty(_LANES, np.uint64)
+    for first in range(0, len(draws), _LANES):
+        lanes = range(min(_LANES, len(draws) - first))
+        for i in range(size):
+            state[i] = initial[i]
+        for position in range(draws.shape[1]):
+            doubts = 0
+            for lane in lanes:
+                left[lane] = draws[first + lane, position]
+            for x in range(symbols):
+                law[:] = 0.0
+                for i in range(size):
+                    weight = readout[0, i, x]
+                    for lane in lanes:
+                        law[lane] += state[i, lane] * weight
+                for lane in lanes:
+                    reached = left[lane] >= 0
+                    chosen[lane] = np.uint64(x) if reached else chosen[lane]
+                    chance[lane] = law[lane] if reached else chance[lane]
+                    left[lane] -= max(law[lane], 0.0)
+                    doubts += law[lane] < -1e-9
+            for lane in lanes:
+                doubts += not chance[lane] > 1e-9
+                chance[lane] = 1 / chance[lane]
+                tokens[first + lane, position] = chosen[lane]
+            if doubts:
+                return False
+            for j in range(size):
+                law[:] = 0.0
+                for i in range(size):
+                    for lane in lanes:
+                        law[lane] += state[i, lane] * transitions[chosen[lane], i, j]
+                for lane in lanes:
+                    out[j, lane] = law[lane] * chance[lane] if abs(law[lane]) > TINY else 0.0
+            state, out = out, state
+    return True
+
+
+@kernel
+def _filter_in_turn(
+    transitions: np.ndarray,
+    initial: np.ndarray,
+    final: np.ndarray,
+    readout: np.ndarray,
+    draws: np.ndarray,
+    tokens: np.ndarray,
+) -> tuple[int, int]:
+    """Turn uniform `draws` into tokens. Returns the place of a token of negative probability, or (-1, -1)."""
+    size, symbols = readout.shape[1:]
+    state, out, law = np.empty((1, size)), np.empty((1, size)), np.empty((1, symbols))
+    for sequence in range(len(draws)):
+        for j in range(size):
+            state[0, j] = initial[j]
+        for position in range(draws.shape[1]):
+            negative = _predict(readout, state, 1, law)
+            if negative >= 0:
+                tokens[sequence, position] = negative
+                return sequence, position
+            draw, below, token = draws[sequence, position], 0.0, 0
+            for x in range(symbols - 1):  # without branches, which a random draw would mispredict
+                below += law[0, x]
+                token += draw >= below
+            while law[0, token] == 0:
+                token -= 1
+            tokens[sequence, position] = token
+            _plain_step(transitions, final, token, state, out)
+            for j in range(size):
+                state[0, j] = out[0, j] if abs(out[0, j]) > TINY else 0.0
+    return -1, -1
+
+
+@kernel
+def _walk_states(cumulative: np.ndarray, states: np.ndarray, draws: np.ndarray, tokens: np.ndarray) -> None:
+    """Walk a hidden Markov model. cumulative[state] runs over the pairs (symbol, next state) and ends at 1."""
+    size, pairs = cumulative.shape
+    for sequence in range(len(draws)):
+        state = states[sequence]
+        for position in range(draws.shape[1]):
+            draw, pair, span = draws[sequence, position], 0, pairs
+            while span > 1:
+                half = span >> 1
+                pair += half * (cumulative[state, pair + half - 1] <= draw)
+                span -= half
+            token = np.int64(np.uint32(pair) // np.uint32(size))  # 32-bit division is the quicker
+            tokens[sequence, position], state = token, pair - token * size
