@@ -103,6 +103,8 @@ def test_python_forms():
         ("f.txt", b" \n,,\n", "no tokens"),
         ("f.txt", "abab".encode("utf-16"), "not UTF-8"),
         ("f.csv", "".join(f"{row},{row % 2},1\n" for row in range(20)).encode(), "numbers the rows"),
+        ("f.csv", b"0,1,1\n#N/A,1,0\n", "'#N/A' on line 2 looks like a gap"),
+        ("f.csv", b"up,down,up\nUp,down\n", "'Up' on line 2 looks like a symbol spelt two ways"),
         ("f.npy", b"abab", "not a plain array"),
         ("f.npy", saved(np.save, np.array([[0], [0, 1]], object)), "not a plain array"),
         ("f.npy", saved(np.save, [[0, 1], [1, -1]]), "-1 at position 1 of sequence 1"),

@@ -1,6 +1,8 @@
 """Reading sequences of tokens as people keep them: in text, in a .npy file, or in Python."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -16,8 +18,10 @@ MAX_TOKENS = 2**28
 MAX_ID = 2**20
 _SEPARATORS = re.compile(r"[\s,;|]+")
 _WORDS = re.compile(r""""([^"]+)"|'([^'\s,]+)'|([^\s,;|\[\]"]+)""")
-_WHOLE = re.compile(r"[-+]?\d+\.\d*(e[-+]?\d+)?", re.IGNORECASE)
-_COMMENT = re.compile(r"#\s*[^\W\d_]{2}")
+_WHOLE = re.compile(r"[-+]?\d+\.\d*(e[-+]?\d+)?|\de[-+]?\d\d?", re.IGNORECASE)
+_COMMENT = re.compile(r"#\s+[^\W\d_]{2}|```")
+_MISSING = re.compile(r"nan?|n/a|null|none|[-+]?inf(inity)?|#[a-z/0]+[!?]?", re.IGNORECASE)
+_SHORT = re.compile(r".|\D?\d{1,6}")
 _TITLE_LINES = 3
 
 
@@ -190,16 +194,14 @@ def _is_column(items: list[str], symbols: Sequence[str] | None) -> bool:
 def _is_title(line: str, body: list[tuple[int, Sequence[str]]], symbols: Sequence[str] | None) -> bool:
     """Whether a line is mostly words or column numbers that the lines below never use."""
     below = list(chain.from_iterable(tokens[:10_000] for _, tokens in body))
-    known, words = {*map(_plain, set(below)), *(symbols or ())}, _words(line)
+    known, words = {_plain(token).casefold() for token in {*below, *(symbols or ())}}, _words(line)
     if symbols is None and len(below) < 5 * len(known):
         return False
     if words == list(map(str, range(len(words)))):
         return len(words) > 2 and len(words) == len(body[0][1]) and not known.issuperset(words)
     spelt = isinstance(body[0][1], str)
     tokens = "".join(words) if spelt else words
-    strangers = {
-        token for token in set(tokens) if _plain(token) not in known and token.swapcase() not in known
-    }
+    strangers = {token for token in set(tokens) if _plain(token).casefold() not in known}
     varied = len(strangers) >= 3 if spelt else len(set(words)) > len(words) / 2
     mostly = sum(token in strangers for token in tokens) > len(tokens) / 2
     return varied and mostly and any(character.isalpha() for character in "".join(strangers))
@@ -215,24 +217,31 @@ def _refuse_ambiguous(rows: list[tuple[int, Sequence[str]]]) -> None:
         raise ValueError(
             "The first column numbers the rows. Save the tokens without it (in pandas, index=False)."
         )
-    words, counts = np.unique(
-        [word[:40] for _, row in rows[:1000] for word in row[:2000]], return_counts=True
-    )
-    rare = [
-        word
-        for word in words[counts == 1].tolist()
-        if len(word) > 1 and not re.fullmatch(r"\D?\d{1,6}", _plain(word))
-    ]
-    if len(rare) > len(words) / 3 and len(rare) > 3:
+    counts = Counter(chain.from_iterable(row for _, row in rows))
+    rare = [word for word, count in counts.items() if count == 1 and not _SHORT.fullmatch(_plain(word))]
+    if len(rare) > len(counts) / 3 and len(rare) > 3:
         raise ValueError(
-            f"Many words, such as {rare[-1]!r}, occur only once, so it is unclear what the tokens are. Pass "
+            f"Many words, such as {rare[-1][:40]!r}, occur only once, so the tokens are unclear. Pass "
             "letters=True (--letters) for characters, or letters=False (--no-letters) for words."
         )
+    names = [word for word in counts if len(word) > 1 and not _plain(word).lstrip("-").isdigit()]
+    cases = Counter(unicodedata.normalize("NFKC", word).casefold() for word in set(map(_plain, names)))
+    missing = all(map(_MISSING.fullmatch, names)) and any(_plain(word).isdigit() for word in counts)
+    for word in sorted(names, key=counts.__getitem__):
+        if missing or cases[unicodedata.normalize("NFKC", word).casefold()] > 1:
+            number = next(number for number, row in rows if word in row)
+            fault = "a gap" if missing else "a symbol spelt two ways"
+            raise ValueError(
+                f"{word[:40]!r} on line {number} looks like {fault}. "
+                "Mend it. Pass letters=False (--no-letters) if it is a symbol of its own."
+            )
 
 
 def _plain(word: str) -> str:
     """1 for 1.0 and 1.000e+00, which is how numpy and spreadsheets write whole numbers."""
-    return str(int(float(word))) if _WHOLE.fullmatch(word) and float(word).is_integer() else word
+    if _WHOLE.fullmatch(word) and float(word).is_integer():
+        return str(int(float(word)))
+    return unicodedata.normalize("NFC", word)
 
 
 def _numbered(rows: Sequence[tuple[int, Sequence[str]]], symbols: Sequence[str] | None, unit: str) -> Tokens:
