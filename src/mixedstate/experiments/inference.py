@@ -207,7 +207,9 @@ def _gather(
     random: np.random.Generator,
 ) -> tuple[Evidence, tuple[str, ...], str]:
     """The evidence, the alphabet, and a few words on what was read."""
-    if isinstance(source, str) and _PATH.fullmatch(source):
+    if isinstance(source, str) and (
+        _PATH.fullmatch(source) or (0 < len(source) < corpus.MIN_TOKENS and Path(source).exists())
+    ):
         source = Path(source)
     if isinstance(source, Path) and source.expanduser().is_dir():
         from mixedstate.experiments.folder import load_run

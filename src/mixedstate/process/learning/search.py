@@ -65,7 +65,7 @@ class Search:
         return min(0.5, share + float((pairs * np.exp(-self.count * pairs)).sum()))
 
     def _fit(self, form: str, forest: Forest, model: Model, blur: float = 1e-7) -> Model:
-        forest, spare = forest.head(_MAX_BELIEFS // len(model.final)), self._unseen(form, model)
+        forest, spare = forest.head(_MAX_BELIEFS // max(len(model.final), 8)), self._unseen(form, model)
         family = (Qubit if form == QUBIT else HiddenMarkov)(forest, model, spare, blur)
         return refine(
             forest, family, (1e-3 if forest is self.evidence.summary else 0.1) / forest.weights.sum()
