@@ -1,4 +1,4 @@
-from mixedstate.cli import main
+from mixedstate.cli import program
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(program())

@@ -1,5 +1,6 @@
 """The `mixedstate` command. Its modules parse and print, and import the library only once they are called."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -46,3 +47,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def program() -> int:
+    """The installed command. The libraries make some 500,000 objects that collection would only walk over."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status

@@ -20,6 +20,11 @@ class Recipe:
     steps: int | None  # None leaves it to the schedule
     period: int  # the steps in one line of the log; an epoch, for the paper
     plateau: bool = False
+    growth: int = 1  # how many times larger the batch becomes
+
+    def batch_at(self, step: int) -> int:
+        """Noise matters more as the loss falls, so the fast recipe's batches grow, from step 300."""
+        return int(self.batch * min(max(step / 300, 1), self.growth))
 
     def schedule(self) -> Schedule:
         if self.name == "paper":
@@ -50,5 +55,14 @@ def choose_recipe(
             recipe = replace(recipe, batch=16, period=20, plateau=moon)
     else:
         rate = 2e-3 if given.get("optimizer") == "adam" else 5.7e-3 * min(1, 64 / width) ** 0.5
-        recipe = Recipe(name, "exact", "soap", rate, min(32, max(8, 512 // context)), None, 25)
+        recipe = Recipe(
+            name,
+            "exact",
+            "soap",
+            rate,
+            min(32, max(8, 512 // context)),
+            None,
+            25,
+            growth=1 if "batch" in given else 3,
+        )
     return replace(recipe, **given)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 
 from mixedstate.networks.base import Network
-from mixedstate.networks.batches import SampledBatches, TreeBatches
+from mixedstate.networks.batches import TreeBatches, sampled_batch
 from mixedstate.networks.evaluation import Capture, divergence
 from mixedstate.networks.recipes import Recipe
 from mixedstate.networks.schedules import Review
@@ -39,9 +40,9 @@ class Trainer:
         )
         exact = recipe.targets == "exact"
         self._batches = (
-            TreeBatches(contexts, recipe.batch, network.device)
+            TreeBatches(contexts, network.device)
             if exact and contexts.sequences is None
-            else SampledBatches(contexts.process, contexts.depth, recipe.batch, exact, network.device)
+            else partial(sampled_batch, contexts.process, contexts.depth, exact, network.device)
         )
         work = sum(p.numel() for p in parameters) * recipe.batch * contexts.depth
         self._threads = 1 if work < _ONE_THREAD else torch.get_num_threads()
@@ -65,7 +66,7 @@ class Trainer:
         return record and record | {"seconds": round(self.seconds, 3)}
 
     def _descend(self, rate: float) -> None:
-        batch = self._batches(np.random.default_rng([self._seed, self.step]))
+        batch = self._batches(self.recipe.batch_at(self.step), np.random.default_rng([self._seed, self.step]))
         logits = self.network.trace(batch.prefixes)[0]
         excess = float(batch.weights @ divergence(batch.next_token, logits))
         if not (math.isfinite(excess) and excess < _DIVERGED):

@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+import torch
+
+import mixedstate as ms
+from mixedstate.networks.architectures import build
+from mixedstate.networks.evaluation import Capture
+from mixedstate.networks.recipes import choose_recipe
+from mixedstate.networks.schedules import CAP, Adaptive, Plateau, Review
+from mixedstate.networks.soap import Soap
+from mixedstate.networks.training import Trainer
+
+
+def trainer(kind="gru", recipe="fast", process=None, **overrides):
+    process = process or ms.catalog.mess3()
+    network = build(kind, len(process.symbols), 4, width=16, layers=1, fast=recipe == "fast")
+    return Trainer(
+        network, process.contexts(4), choose_recipe(recipe, process, kind, 4, 16, **overrides), seed=0
+    )
+
+
+def finish(training):
+    while not training.done:
+        training.advance()
+    return training
+
+
+@pytest.mark.parametrize("kind", ["transformer", "lstm", "gru", "rnn"])
+def test_the_fast_recipe_learns(kind):
+    process = ms.catalog.bloch_walk(beta=3)
+    contexts, network = process.contexts(4), finish(trainer(kind, process=process, steps=300)).network
+    assert Capture(network, contexts).excess(contexts.probabilities / 4) < 0.01 * contexts.learnable_loss
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"kind": "transformer"}, {"kind": "lstm", "recipe": "paper", "batch": 8}, {"targets": "sampled"}],
+)
+def test_a_restored_trainer_ends_with_the_same_weights(options):
+    unbroken, broken, resumed = (trainer(steps=60, **options) for _ in range(3))
+    for _ in range(37):
+        broken.advance()
+    resumed.restore(broken.save())
+    for mine, theirs in zip(
+        finish(unbroken).network.parameters(), finish(resumed).network.parameters(), strict=True
+    ):
+        assert torch.equal(mine, theirs)
+    assert resumed.schedule == unbroken.schedule
+
+
+def test_training_leaves_threads_and_random_state_alone():
+    threads, state = torch.get_num_threads(), torch.get_rng_state()
+    finish(trainer(steps=5))
+    assert torch.get_num_threads() == threads and torch.equal(torch.get_rng_state(), state)
+
+
+def test_divergence_stops_the_run():
+    with pytest.raises(ValueError, match=r"diverged at step \d+.*rate below 1000"):
+        finish(trainer(rate=1000.0))
+
+
+def test_the_paper_recipe_follows_its_tables():
+    def described(process, network):
+        recipe = choose_recipe("paper", process, network, 8, 64)
+        assert (recipe.targets, recipe.optimizer, recipe.rate) == ("sampled", "adam", 1e-4)
+        assert recipe.keeps(100 * recipe.period) and not recipe.keeps(50 * recipe.period)
+        return recipe.batch, recipe.schedule().end, recipe.plateau
+
+    assert (
+        described(ms.catalog.mess3(), "transformer")
+        == described(ms.catalog.moon(), "gru")
+        == (128, 4_000_000, True)
+    )
+    assert described(ms.catalog.frdn(), "transformer") == (16, 400_000, False)
+    assert described(ms.catalog.moon(), "transformer") == (16, 400_000, True)
+
+
+def test_the_plateau_schedule_is_torchs():
+    optimizer = torch.optim.SGD([torch.zeros(1)], 1e-4)
+    theirs = torch.optim.lr_scheduler.ReduceLROnPlateau(
+        optimizer, factor=0.5, patience=1000, cooldown=200, threshold=1e-6
+    )
+    ours, random = Plateau(1e-4, 0), np.random.default_rng(0)
+    for epoch in range(20_000):
+        excess = np.exp(-epoch / 100) + 1e-5 * random.random()
+        theirs.step(1 + excess)
+        ours.review(Review(epoch, excess, lambda excess=excess: excess, 1, 1))
+        assert ours.rate(epoch) == optimizer.param_groups[0]["lr"]
+    assert ours.peak < 1e-6
+
+
+def steps_taken(loss):
+    schedule, step = Adaptive(1.0), 0
+    while step < schedule.end:
+        assert 0 < schedule.rate(step) <= 1
+        step += 1
+        if step % 25 == 0 or step == schedule.end:
+            schedule.review(Review(step, loss(step), lambda step=step: loss(step), 1, 1))
+    return step
+
+
+def test_the_fast_schedule_trains_on_while_much_is_left_but_not_for_ever():
+    easy, late, hopeless = (
+        steps_taken(lambda step, at=at: 1.0 if step < at else 1e-7) for at in (50, 1500, np.inf)
+    )
+    assert easy < 700 and 1500 < late < hopeless
+    assert CAP - 600 < hopeless <= CAP
+
+
+def test_soap_beats_adam_on_a_rotated_ill_conditioned_bowl():
+    generator = torch.Generator().manual_seed(0)
+    left, right = (
+        torch.linalg.qr(torch.randn(n, n, generator=generator)).Q * torch.logspace(0, -2, n) for n in (20, 12)
+    )
+    goal = torch.randn(20, 12, generator=generator)
+
+    def distance(make):
+        weight = torch.zeros(20, 12, requires_grad=True)
+        optimizer = make([weight])
+        for step in range(400):
+            optimizer.param_groups[0]["lr"] = 0.1 * (1 - step / 400)
+            optimizer.zero_grad()
+            (left.T @ (weight - goal) @ right).square().sum().backward()
+            optimizer.step()
+        return (weight - goal).norm().item()
+
+    assert distance(lambda p: Soap(p, 0.1, {})) < 0.3 * distance(torch.optim.Adam)
+
+
+def test_soap_moves_every_entry_of_parameters_of_any_shape():
+    parameters = [torch.zeros(shape, requires_grad=True) for shape in [(70, 130), (3, 2, 5), (7,), ()]]
+    optimizer = Soap(parameters, 0.01, {parameters[2]: 3.0})
+    sum(p.sum() for p in parameters).backward()
+    optimizer.step()
+    ratios = [p / parameters[3] for p in parameters]
+    assert parameters[3] < 0 and all(
+        torch.allclose(r, torch.tensor(x)) for r, x in zip(ratios, (1.0, 1.0, 3.0, 1.0), strict=True)
+    )
