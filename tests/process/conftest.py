@@ -26,7 +26,7 @@ def random_hmm():
 @pytest.fixture(scope="session")
 def all_words():
     def enumerate_words(process, depth):
-        """{word: initial @ T[word]} for every word of up to `depth` tokens, shorter and earlier ones first."""
+        """{word: initial @ T[word]} for every word of up to `depth` tokens, shorter and earlier first."""
         vectors = {(): process.initial}
         for length in range(1, depth + 1):
             for word in itertools.product(range(len(process.symbols)), repeat=length):

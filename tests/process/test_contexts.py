@@ -110,3 +110,14 @@ def test_the_start_is_forgotten():
 def test_an_oversized_chain_is_refused():
     with pytest.raises(ValueError, match="lower order"):
         markov_approximation(catalog.bloch_walk(), 8)
+
+
+def test_the_tree_and_the_filter_agree_on_a_rounded_zero():
+    # After a 0, the weight of the state that emits 1 cancels to 3e-12.
+    zero = [[0.85, 0, 0.15], [0, 0.35 + 1e-11, 0.65 - 1e-11], [0, 0, 0]]
+    process = GHMM([zero, np.diag([0, 0, 1])], [1.3, -0.3, 0])
+    contexts = process.contexts(4)
+    assert process.probability("01") == 0
+    assert contexts.words() == ["0", "00", "000", "001", "0000", "0001", "0011"]
+    assert contexts.next_token[0, 1] == 0
+    assert_allclose(contexts.probabilities, [process.probability(word) for word in contexts.words()])

@@ -165,3 +165,8 @@ def test_a_notebook_is_given_the_figures_bundle(monkeypatch):
     monkeypatch.setattr(drawable, "import_module", {"mixedstate.figures.notebook": notebook}.get)
     for drawn in (catalog.even(), catalog.even().contexts(2)):
         assert drawn._repr_mimebundle_(include=None, exclude=None) == {"text/plain": repr(drawn)}
+
+
+@pytest.mark.parametrize("process", [catalog.bloch_walk(), catalog.moon()], ids=repr)
+def test_sequences_sampled_abreast_equal_those_sampled_in_turn(process):
+    assert_array_equal(process.sample(300, 40)[:3], process.sample(3, 40))

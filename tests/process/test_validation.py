@@ -53,7 +53,7 @@ def test_the_sampler_stops_at_a_negative_word():
     transitions = np.array([np.eye(21, k=1), np.zeros((21, 21))])  # twenty zeros come first
     transitions[:, 20, 0] = 1.5, -0.5
     process = GHMM(transitions, np.eye(21)[0])
-    with pytest.raises(ValueError, match="'0{20}1' a negative probability"):
+    with pytest.raises(ValueError, match=r"'0{20}1' a negative probability"):
         process.sample(2, 30)
 
 

@@ -62,7 +62,7 @@ def _within(
 
 @_named
 def mess3(x: float = 0.05, alpha: float = 0.85) -> GHMM:
-    """Three states, each left for either other with probability `x` and named truly with `alpha` (Eq. 14-16)."""
+    """Three states, which swap with probability `x` and emit their own name with `alpha` (Eq. 14-16)."""
     _within("x", x, 0, 0.5)
     _within("alpha", alpha, 0, 1)
     same = np.eye(3, dtype=bool)

@@ -46,9 +46,9 @@ def _term(process: GHMM) -> str:
 def mixture(
     processes: Iterable[GHMM], weights: npt.ArrayLike | None = None, symbols: Iterable[object] | None = None
 ) -> GHMM:
-    """One of the processes is chosen with these probabilities (left out, equal ones), and then runs for ever.
+    """One of the processes is chosen with these probabilities (left out, equal ones), and runs for ever.
 
-    Symbols are matched by name, and ones named 0, 1, ... by position. To mix processes whose alphabets differ,
+    Symbols are matched by name, and ones named 0, 1, ... by position. If the alphabets differ,
     give the whole alphabet as `symbols`. The components are each part's belief times its posterior
     probability, and "posterior" itself.
     """

@@ -97,7 +97,7 @@ def _walk(process: "GHMM", cursors: np.ndarray, limit: int, rows: int) -> tuple[
 
 
 def count_contexts(process: "GHMM", depth: int, limit: int) -> np.ndarray | None:
-    """[length]: how many words of each length from 1 are allowed, or None if there are over `limit` in all."""
+    """[length]: how many words of each length from 1 are allowed, or None if over `limit` are in all."""
     if depth > limit:
         return None
     symbols = len(process.symbols)
@@ -125,8 +125,8 @@ def tree_contexts(process: "GHMM", depth: int) -> Contexts:
     counts = count_contexts(process, depth, limit)
     if counts is None:
         raise ValueError(
-            f"{process.name} has more than {limit:,} contexts of length up to {depth:,}, which would take over "
-            f"{MAX_BYTES // 2**30} GiB. Use a smaller depth, or process.beliefs(process.sample(count, length))."
+            f"{process.name} has more than {limit:,} contexts up to length {depth:,}, which would take over "
+            f"{MAX_BYTES // 2**30} GiB. Use a smaller depth, or the beliefs of sampled sequences."
         )
     offsets = np.r_[0, np.cumsum(counts)]
     arrays = _walk(process, offsets[:-1].copy(), limit, offsets[-1])
@@ -138,11 +138,24 @@ def tree_contexts(process: "GHMM", depth: int) -> Contexts:
             f"float64 cannot follow {process.name} along {np.count_nonzero(doubtful):,} of these contexts. "
             "Use a smaller depth, or a basis without negative entries."
         )
-    for row in np.flatnonzero(doubtful):
+    dropped = []  # words that only grown round-off made look possible
+    for row in np.flatnonzero(doubtful).tolist():
         word = contexts.recent(contexts.lengths[row], np.array([row]))[0, ::-1]
-        probabilities[row], beliefs[row] = process.probability(word), process.belief(word)
-        laws[row] = process.next_token(word)
-    return contexts
+        if (log := process.log_probability(word)) == -np.inf:
+            laws[parents[row], tokens[row]] = 0
+            dropped.append(row)
+        else:
+            probabilities[row], beliefs[row] = np.exp(log), process.belief(word)
+            laws[row] = process.next_token(word)
+    return _without(contexts, dropped) if dropped else contexts
+
+
+def _without(tree: Contexts, rows: list[int]) -> Contexts:
+    """The tree less these rows, which include their descendants."""
+    kept = np.delete(np.arange(len(tree)), rows)
+    parents = np.where(tree.parents[kept] >= 0, np.searchsorted(kept, tree.parents[kept]), -1)
+    arrays = (array[kept] for array in (tree.tokens, tree.probabilities, tree.beliefs, tree.next_token))
+    return Contexts(tree.process, np.searchsorted(kept, tree.offsets), parents.astype(np.int32), *arrays)
 
 
 def sequence_contexts(process: "GHMM", sequences: "Word") -> Contexts:

@@ -30,7 +30,7 @@ def process_from(definition: object, name: str) -> GHMM:
         definition = {"transitions": definition}
     if isinstance(definition, dict) and definition.get("format", FORMAT) != FORMAT:
         raise ValueError(
-            f"It is in format {definition['format']!r}, and this release reads format {FORMAT}. Upgrade mixedstate."
+            f"It has format {definition['format']!r}, and this release reads {FORMAT}. Upgrade mixedstate."
         )
     fields = _table(definition, [*_FORMS, *_COMMON, "states", "final"], "a process")
     forms = [form for form in _FORMS if form in fields]
@@ -92,7 +92,7 @@ def _table(given: object, known: Iterable[str], what: str) -> dict[str, Any]:
 
 
 def _order(used: Iterable[str], declared: list[Any] | None, kind: str) -> list[str]:
-    """Names in their declared order. Otherwise numbers are sorted, and other names stay as they first appear."""
+    """Names in their declared order. Otherwise numbers are sorted, and others stay as they first appear."""
     names = list(dict.fromkeys(used))
     if declared is None:
         return sorted(names, key=int) if all(name.isdecimal() for name in names) else names
@@ -124,7 +124,7 @@ def _edges(
     values = real_array(list(chances.values()), "edges' probabilities")
     if values.min() < 0:
         raise ValueError(
-            f"Edge {values.argmin() + 1} has probability {values.min():g}. For a signed model, give transitions."
+            f"Edge {values.argmin() + 1} has probability {values.min():g}. Signed models need transitions."
         )
     sources, emitted, targets = zip(*chances, strict=True)
     symbols, states = _order(emitted, symbols, "symbols"), _order(sources + targets, states, "states")

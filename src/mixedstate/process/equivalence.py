@@ -7,7 +7,7 @@ import numpy as np
 
 from mixedstate.process.composition import on_alphabet
 from mixedstate.process.ghmm import GHMM
-from mixedstate.process.kernels import ROUND_OFF, SHADOWS
+from mixedstate.process.kernels import CANCELLED, ROUND_OFF, SHADOWS
 from mixedstate.process.stationary import TOLERANCE
 
 _BATCH = 8
@@ -54,11 +54,11 @@ class _Walker:
         noise = ROUND_OFF * np.abs(states[:, 0]) @ self.sizes
         after[:, :, 1:] += noise[:, :, None] * self.random.uniform(-1, 1, states[:, 1:].shape)
         laws = after @ self.final
-        doubt = 10 * np.abs(laws[..., 1:]).max(-1) + noise @ np.abs(self.final)
+        doubt = 10 * np.abs(laws[..., 1:]).max(-1) + CANCELLED / ROUND_OFF * noise @ np.abs(self.final)
         scales = 1 / np.where(laws[..., 0] > doubt, laws[..., 0], np.inf)[..., None, None]
         after *= scales
         after[:, :, 1:] -= laws[..., 1:, None] * scales * after[:, :, :1]
-        return laws[..., 0], doubt, after
+        return laws[..., 0].clip(0), doubt, after
 
 
 def _novel(pairs: np.ndarray, whitener: np.ndarray) -> list[int]:
@@ -86,7 +86,7 @@ def equivalent(a: GHMM, b: GHMM, tolerance: float = TOLERANCE) -> Equivalence:
     walkers = [_Walker(*model) for model in zip((a, b), transitions, strict=True)]
     # Tzeng's search: a word whose pair of beliefs is a combination of earlier pairs can show nothing new.
     whitener = np.eye(a.dimension + b.dimension) / ROUND_OFF
-    floor = ROUND_OFF if a.signed or b.signed else 1e-15  # for entries that are themselves round-off
+    floor = CANCELLED if a.signed or b.signed else 1e-15  # for entries that are themselves round-off
     queue: deque[tuple[list[int], np.ndarray, np.ndarray, np.ndarray]] = deque()
     queue.append(([], np.ones(2), walkers[0].start, walkers[1].start))
     while queue:

@@ -120,8 +120,8 @@ def _arrays(path: Path) -> object:
         zlib.error,
     ):
         raise ValueError(
-            "It is damaged, or holds Python objects, which are never loaded. Write plain arrays with numpy.save "
-            "or numpy.savez."
+            "It is damaged, or holds Python objects, which are never loaded. Write plain arrays with "
+            "numpy.save or numpy.savez."
         ) from None
     check_size("Its arrays", size, "Use fewer states or symbols.")
     if list(fields) == ["arr_0"]:

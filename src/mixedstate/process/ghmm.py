@@ -42,7 +42,7 @@ class GHMM(Drawable):
 
     def __init__(
         self,
-        transitions: npt.ArrayLike,
+        transitions: npt.ArrayLike | Sequence[Any],
         initial: npt.ArrayLike | None = None,
         final: npt.ArrayLike | None = None,
         symbols: Iterable[object] | None = None,
@@ -185,7 +185,7 @@ class GHMM(Drawable):
             tokens = np.where((array == np.floor(array)) & (np.abs(array) < 2**31), array, -1)
         else:
             raise ValueError(f"Tokens must be integers or symbols, not {array.dtype}. Convert them.")
-        tokens = np.require(np.atleast_1d(tokens), np.int64, "CW")
+        tokens = np.require(np.atleast_1d(tokens), np.int64, ("C", "W"))
         if tokens.size and tokens.view(np.uint64).max() >= len(self.symbols):  # negative ones wrap around
             place = np.argwhere(tokens.view(np.uint64) >= len(self.symbols))[0].tolist()
             shown = ", ".join(map(repr, self.symbols[:12])) + (", ..." if len(self.symbols) > 12 else "")

@@ -17,7 +17,8 @@ _inline = numba.njit(inline="always")
 SHADOWS = 2
 DONE, DOUBTFUL = -1, -2  # how a sequence's filter ended, if not at the position of an impossible token
 TINY = 1e-140  # a product of two numbers above this cannot underflow
-ROUND_OFF = 1e-13  # a sum that cancels to this share of its terms is zero
+ROUND_OFF = 1e-13  # the relative error of a sum of many terms
+CANCELLED = 1e-11  # a probability that cancels to this share of its terms is zero: entries are computed too
 _EPSILON = 2.0**-52
 _TRUST = 2e-10
 
@@ -214,7 +215,7 @@ def _predict(readout: np.ndarray, state: np.ndarray, rows: int, out: np.ndarray)
             continue
         doubt = 0.0
         for i in range(size):
-            doubt += ROUND_OFF * abs(state[0, i]) * readout[1, i, x]
+            doubt += CANCELLED * abs(state[0, i]) * readout[1, i, x]
         for row in range(1, rows):
             doubt += 1024 * abs(out[row, x])
         if out[0, x] < -doubt - 1e-9:

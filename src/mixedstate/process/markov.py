@@ -15,7 +15,7 @@ def stationary(process: GHMM) -> GHMM:
 
 
 def _children(grams: Contexts) -> np.ndarray:
-    """[1 + row, symbol] -> 1 + the row of the longer word. Row 0 is the empty word; the last is a dead end."""
+    """[1 + row, symbol] -> 1 + the row of the longer word. Row 0 is the empty word, the last a dead end."""
     children = np.full((grams.offsets[-2] + 2, len(grams.process.symbols)), -1)
     children[grams.parents + 1, grams.tokens] = np.arange(1, len(grams) + 1)
     return children

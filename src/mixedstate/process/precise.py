@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import flint
 import numpy as np
 
-from mixedstate.process.kernels import ROUND_OFF
-from mixedstate.process.stationary import without_dust
+from mixedstate.process.kernels import CANCELLED, ROUND_OFF
 
 if TYPE_CHECKING:
     from mixedstate.process.ghmm import GHMM
@@ -71,9 +70,9 @@ def filter_precisely(process: "GHMM", tokens: np.ndarray) -> Trace:
             return Trace(trace.beliefs[:decided], trace.logs[:decided])
         if decided != blurred:
             raise UndecidedError(
-                f"From position {decided} on, the answer for {process.quote(tokens)} depends on how the entries "
-                f"of {process.name} were rounded to float64. The word is far from typical of it. Use a shorter "
-                "word, or a basis without negative entries."
+                f"From position {decided} on, the answer for {process.quote(tokens)} depends on how the "
+                f"entries of {process.name} were rounded to float64. Use a shorter or more typical word, or "
+                "a basis without negative entries."
             )
         bits *= 4
         if bits * (decided + 1) * max(process.dimension**2, 8) > _WORK or bits > _MOST_BITS:
@@ -84,7 +83,7 @@ def filter_precisely(process: "GHMM", tokens: np.ndarray) -> Trace:
 
 
 def _rounding(arrays: tuple[np.ndarray, ...], random: np.random.Generator) -> list[np.ndarray]:
-    """Relative errors that rounding might have made: equal numbers alike, and short binary ones not at all."""
+    """Relative errors that rounding might have made: equal numbers alike, short binary ones not at all."""
     sizes = np.abs(np.concatenate([array.ravel() for array in arrays]))
     values, places = np.unique(sizes, return_inverse=True)
     errors = random.uniform(-1, 1, len(values)) * (np.frexp(values)[0] * 2**20 % 1 != 0)
@@ -104,12 +103,12 @@ def _cancels(arrays: tuple[np.ndarray, ...], tokens: np.ndarray) -> bool:
         if faded and length > _SHORT:  # what cancels from here on may be a part that has sunk out of sight
             return False
         sizes, future = np.abs(matrix) @ np.abs(future), matrix @ future
-        if (np.abs(future) <= ROUND_OFF * sizes).all():
+        if (np.abs(future) <= CANCELLED * sizes).all():
             return True
-        future = without_dust(future, sizes) / np.abs(future).max()
+        future = np.where(np.abs(future) > ROUND_OFF * sizes, future, 0) / np.abs(future).max()
         directions, values, _ = np.linalg.svd(matrix @ product, full_matrices=False)
         values = values[values > ROUND_OFF * values[0]] / values[0]
-        product, faded = directions[:, : len(values)] * values, faded or values[-1] < 1e-9
+        product, faded = directions[:, : len(values)] * values, faded or values[-1] < 1e-7
     return False
 
 

@@ -72,8 +72,8 @@ def density_matrix(belief: npt.ArrayLike) -> np.ndarray:
     levels = math.isqrt(vectors.shape[-1])
     if levels**2 != vectors.shape[-1] or not levels or np.abs(vectors[..., 0] - 1).max(initial=0) > 1e-6:
         raise ValueError(
-            f"These beliefs, of {vectors.shape[-1]} coordinates, are not extended Bloch vectors, which have d^2 "
-            "and start with 1. Take them from a process that from_kraus made, before any minimize."
+            f"These beliefs, of {vectors.shape[-1]} coordinates, are not extended Bloch vectors, which have "
+            "d^2 and start with 1. Take them from a process that from_kraus made, before any minimize."
         )
     return np.tensordot(vectors, bloch_basis(levels), 1)
 
@@ -111,7 +111,7 @@ def _superoperators(kraus: Iterable[Any]) -> np.ndarray:
     if not miss <= TOLERANCE:
         remedy = 'Check their scale, and write irrational entries in full, such as "sqrt(1/2)".'
         raise ValueError(
-            f"The sum of K^dagger K over the Kraus operators must be the identity, and misses it by {miss:.3g}. "
+            f"The Kraus operators' sum of K^dagger K must be the identity, and misses it by {miss:.3g}. "
             + ("The sum of K K^dagger is: give their adjoints." if flipped <= TOLERANCE else remedy)
         )
     pairs = [np.tensordot(group, group.conj(), (0, 0)).transpose(1, 3, 0, 2) for group in groups]
@@ -124,14 +124,14 @@ def _start(initial: Any, levels: int) -> np.ndarray:
         state = np.outer(state, state.conj())
     if state.shape != (levels, levels):
         raise ValueError(
-            f"The initial state has shape {list(state.shape)}. Give a {levels} x {levels} density matrix, or a "
-            f"ket of {levels} amplitudes."
+            f"The initial state has shape {list(state.shape)}. Give a {levels} x {levels} density matrix, "
+            f"or a ket of {levels} amplitudes."
         )
     belief, least = bloch_vector(state), np.linalg.eigvalsh(state)[0]
     if abs(belief[0] - 1) > TOLERANCE or least < -TOLERANCE:
         raise ValueError(
-            f"The initial state has trace {belief[0]:.10g} and least eigenvalue {least:.3g}. A density matrix "
-            "has trace 1 and no negative eigenvalue."
+            f"The initial state has trace {belief[0]:.10g} and least eigenvalue {least:.3g}. A density "
+            "matrix has trace 1 and no negative eigenvalue."
         )
     return belief
 
@@ -202,9 +202,9 @@ def from_tomography(
             f"Only {rank} inputs are linearly independent, and {before.shape[1]} must be. Add more."
         )
     misses = np.abs(after[..., 0].sum(0) - before[:, 0])
-    if misses.max() > TOLERANCE:
+    if misses[worst := misses.argmax()] > TOLERANCE:
         raise ValueError(
-            f"The traces of the outputs of input {misses.argmax()} sum to {after[:, misses.argmax(), 0].sum():.10g}, "
+            f"The traces of the outputs of input {worst} sum to {after[:, worst, 0].sum():.10g}, "
             "not to its own. Multiply each output state by the probability of its symbol."
         )
     return _process(np.linalg.pinv(before) @ after, initial, symbols, name)

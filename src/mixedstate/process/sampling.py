@@ -50,8 +50,9 @@ def _filter_abreast(
     It gives up, returning False, on a negative probability or on drawing one that may be only round-off.
     """
     size, symbols = readout.shape[1:]
-    state, out, work = np.empty((size, _LANES)), np.empty((size, _LANES)), np.empty((3, _LANES))
-    law, left, chance, chosen = work[0], work[1], work[2], np.empty(_LANES, np.uint64)
+    state, out, chosen = np.empty((size, _LANES)), np.empty((size, _LANES)), np.empty(_LANES, np.uint64)
+    law, left, chance = np.empty(_LANES), np.empty(_LANES), np.empty(_LANES)
+    entries = np.ascontiguousarray(transitions.transpose(1, 2, 0))  # [state, state, symbol]
     for first in range(0, len(draws), _LANES):
         lanes = range(min(_LANES, len(draws) - first))
         for i in range(size):
@@ -59,7 +60,7 @@ def _filter_abreast(
         for position in range(draws.shape[1]):
             doubts = 0
             for lane in lanes:
-                left[lane] = draws[first + lane, position]
+                left[lane], chosen[lane], chance[lane] = draws[first + lane, position], 0, 0.0
             for x in range(symbols):
                 law[:] = 0.0
                 for i in range(size):
@@ -67,25 +68,28 @@ def _filter_abreast(
                     for lane in lanes:
                         law[lane] += state[i, lane] * weight
                 for lane in lanes:
-                    reached = left[lane] >= 0
-                    chosen[lane] = np.uint64(x) if reached else chosen[lane]
-                    chance[lane] = law[lane] if reached else chance[lane]
+                    reached = left[lane] >= 0  # arithmetic, since a branch would be mispredicted
+                    chosen[lane] += np.uint64(reached & (x > 0))
                     left[lane] -= max(law[lane], 0.0)
                     doubts += law[lane] < -1e-9
             for lane in lanes:
+                tokens[first + lane, position] = chosen[lane]
+            for j in range(size):
+                out[j] = 0.0
+                for i in range(size):
+                    for lane in lanes:
+                        out[j, lane] += state[i, lane] * entries[i, j, chosen[lane]]
+                weight = final[j]
+                for lane in lanes:
+                    chance[lane] += out[j, lane] * weight
+            for lane in lanes:
                 doubts += not chance[lane] > 1e-9
                 chance[lane] = 1 / chance[lane]
-                tokens[first + lane, position] = chosen[lane]
             if doubts:
                 return False
             for j in range(size):
-                law[:] = 0.0
-                for i in range(size):
-                    for lane in lanes:
-                        law[lane] += state[i, lane] * transitions[chosen[lane], i, j]
                 for lane in lanes:
-                    out[j, lane] = law[lane] * chance[lane] if abs(law[lane]) > TINY else 0.0
-            state, out = out, state
+                    state[j, lane] = out[j, lane] * chance[lane] * (abs(out[j, lane]) > TINY)
     return True
 
 
@@ -124,7 +128,7 @@ def _filter_in_turn(
 
 @kernel
 def _walk_states(cumulative: np.ndarray, states: np.ndarray, draws: np.ndarray, tokens: np.ndarray) -> None:
-    """Walk a hidden Markov model. cumulative[state] runs over the pairs (symbol, next state) and ends at 1."""
+    """Walk the hidden states. cumulative[state] runs over the pairs (symbol, next state) and ends at 1."""
     size, pairs = cumulative.shape
     for sequence in range(len(draws)):
         state = states[sequence]

@@ -1,6 +1,8 @@
 """The linear structure of a process: its minimal model, its bases, and what the next token shows."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -22,7 +24,7 @@ class Reduction(NamedTuple):
 
 
 def _span(start: np.ndarray, matrices: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
-    """Orthonormal rows that span start @ (every product), and whether the rest is clearly weaker than they."""
+    """Orthonormal rows that span start @ (every product), and whether the rest is clearly weaker."""
     size = len(start)
     scales = np.maximum(np.abs(matrices).max((1, 2), keepdims=True), 1e-300)  # rare symbols count too
     basis = frontier = start[None] / np.linalg.norm(start)
@@ -122,8 +124,8 @@ def change_basis(process: GHMM, matrix: npt.ArrayLike) -> GHMM:
     scales = np.maximum(np.abs(forward).max(0), 1e-300)
     if not (condition := np.linalg.cond(forward / scales)) < _MAX_CONDITION:
         raise ValueError(
-            f"The change of basis has condition number {condition:.3g}, so float64 cannot invert it well. Give "
-            f"one below {_MAX_CONDITION:g}."
+            f"The change of basis has condition number {condition:.3g}, so float64 cannot invert it well. "
+            f"Give one below {_MAX_CONDITION:g}."
         )
     back = without_dust(np.linalg.inv(forward / scales)) / scales[:, None]
     parts = {name: _product(back, part) for name, part in process.components.items()}
@@ -145,6 +147,7 @@ def restart(process: GHMM, start: npt.ArrayLike | str) -> GHMM:
 def _hankel_factors(process: GHMM, length: int, square: bool) -> list[np.ndarray]:
     """The rows initial @ T[u] and (T[v] @ final)^T for words up to `length`, or their triangular factors."""
     factors = []
+    shrink: Callable[[np.ndarray], Any] = partial(np.linalg.qr, mode="r") if square else np.asarray
     for start, matrices in (
         (process.initial, process.transitions),
         (process.final, process.transitions.swapaxes(1, 2)),
@@ -153,8 +156,8 @@ def _hankel_factors(process: GHMM, length: int, square: bool) -> list[np.ndarray
         for _ in range(length):
             longer = _product(levels[-1], matrices)  # [symbol, word, state]: a past grows at its end
             rows = (longer.swapaxes(0, 1) if start is process.initial else longer).reshape(-1, len(start))
-            levels.append(np.linalg.qr(rows, "r") if square else rows)
-        factors.append(np.linalg.qr(np.vstack(levels), "r") if square else np.vstack(levels))
+            levels.append(shrink(rows))
+        factors.append(shrink(np.vstack(levels)))
     return factors
 
 
@@ -208,7 +211,7 @@ def is_stationary(process: GHMM) -> bool:
 
 
 def is_ergodic(process: GHMM) -> bool:
-    """Whether every long sample has the same word frequencies. A periodic process can be; a mixture is not."""
+    """Whether every long sample has the same word frequencies. Periodic processes can; mixtures do not."""
     if len(stationary_vectors(process.transitions.sum(0), process.final)) == 1:
         return True
     minimal = minimize(process)

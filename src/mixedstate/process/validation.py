@@ -19,8 +19,8 @@ def check_size(what: str, size: float, remedy: str) -> None:
     """Refuse to make arrays of `size` bytes past the limit."""
     if size > MAX_BYTES:
         raise ValueError(
-            f"{what} would take {min(size, 10**300) / 2**30:.3g} GiB, and the limit is {MAX_BYTES // 2**30} GiB. "
-            f"{remedy}"
+            f"{what} would take {min(size, 10**300) / 2**30:.3g} GiB, and the limit is "
+            f"{MAX_BYTES // 2**30} GiB. {remedy}"
         )
 
 
@@ -93,14 +93,14 @@ def labels(given: Iterable[object] | None, count: int, kind: str) -> tuple[str, 
     return names
 
 
-def transition_array(values: npt.ArrayLike) -> np.ndarray:
+def transition_array(values: Any) -> np.ndarray:
     array = real_array(values, "transitions")
     if array.ndim == 3 and array.shape[0] == array.shape[1] != array.shape[2]:
         raise _symbol_axis_last()
     if array.ndim != 3 or array.shape[1] != array.shape[2] or not array.size:
         raise ValueError(
-            f"The transitions have shape {list(array.shape)}. They must be [symbol, state, state]: one square "
-            "matrix for each symbol."
+            f"The transitions have shape {list(array.shape)}. They must be [symbol, state, state]: one "
+            "square matrix for each symbol."
         )
     return array
 
