@@ -113,8 +113,8 @@ def test_an_oversized_chain_is_refused():
 
 
 def test_the_tree_and_the_filter_agree_on_a_rounded_zero():
-    # After a 0, the weight of the state that emits 1 cancels to 3e-12.
-    zero = [[0.85, 0, 0.15], [0, 0.35 + 1e-11, 0.65 - 1e-11], [0, 0, 0]]
+    # After a 0, the weight of the state that emits 1 cancels to 6e-13.
+    zero = [[0.85, 0, 0.15], [0, 0.35 + 2e-12, 0.65 - 2e-12], [0, 0, 0]]
     process = GHMM([zero, np.diag([0, 0, 1])], [1.3, -0.3, 0])
     contexts = process.contexts(4)
     assert process.probability("01") == 0

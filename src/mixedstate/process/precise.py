@@ -34,9 +34,7 @@ class Trace:
         mine, theirs = self.beliefs[:count], other.beliefs[:count]
         with np.errstate(invalid="ignore"):
             close = np.abs(mine - theirs).max(1) <= tolerance * np.abs(mine).max(1)
-        close &= np.abs(self.logs[:count] - other.logs[:count]) <= tolerance * np.maximum(
-            -self.logs[:count], 1
-        )
+        close &= np.isclose(self.logs[:count], other.logs[:count], rtol=1e-14, atol=tolerance)
         if not close.all():
             return int(close.argmin())
         alike = len(self.logs) == len(other.logs) and abs(self.last - other.last) <= tolerance * -self.last
