@@ -16,7 +16,7 @@ MAX_TOKENS = 10_000_000
 MANY_SEQUENCES = 20
 _LENGTHS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32)
 _FREQUENT = 5  # the fewest occurrences that make a word worth telling apart
-_BLOCKS, _RESAMPLES = 16, 16
+_BLOCKS, _RESAMPLES, _STRETCH = 16, 16, 256
 
 
 class _Text:
@@ -122,11 +122,16 @@ def _classes(text: _Text, step: int, most: int) -> Iterator[tuple[np.ndarray, np
 def _joint_counts(
     past: np.ndarray, future: np.ndarray, ahead: np.ndarray, length: int, out: np.ndarray
 ) -> None:
-    """out[block, past, future], over the positions with room for one token and a future."""
-    for block in range(len(out)):
-        for t in range(block * len(past) // len(out), (block + 1) * len(past) // len(out)):
+    """out[block, past, future], over the positions with room for one token and a future.
+
+    Short stretches are dealt to the blocks in turn, so that a slow drift in the data is not taken for noise.
+    """
+    stretches = len(out) * (1 + len(past) // (len(out) * _STRETCH))
+    for stretch in range(stretches):
+        block = out[stretch % len(out)]
+        for t in range(stretch * len(past) // stretches, (stretch + 1) * len(past) // stretches):
             if ahead[t] > length:
-                out[block, past[t], future[t]] += 1
+                block[past[t], future[t]] += 1
 
 
 @kernel

@@ -176,8 +176,10 @@ class Search:
             if best.beats(smaller := self.at(best.dimension - 1), 1.5):
                 break
             best = smaller
-        dimension, misses = self.rank, 0
-        while self.misfit(best.model) > _WORTH_A_STATE and dimension < self.limit and misses < 2:
+        dimension, misses, markov = self.rank, 0, min(self.evidence.markov.values())
+        while dimension < self.limit and misses < 2:
+            if max(self.misfit(best.model), best.losses.sum() - markov) <= _WORTH_A_STATE:
+                break
             dimension = min(self.limit, max(dimension + 1, int(1.4 * dimension)))
             if (larger := self.at(dimension)).beats(best, 2, _WORTH_A_STATE):
                 best, misses = larger, 0
