@@ -77,6 +77,11 @@ def test_tiny_inputs(tokens):
     assert result.process.contexts(2).next_token.min() > 0
 
 
+def test_noise_in_many_symbols_gets_no_states():
+    for tokens in np.random.default_rng(0).integers(400, size=(5, 60)):
+        assert ms.infer(tokens).dimension == 1
+
+
 def test_a_dimension_can_be_asked_for():
     result = ms.infer(catalog.rrxor().sample(1, 20_000), dimension=2)
     assert (result.dimension, result.rank) == (2, 5)

@@ -16,7 +16,7 @@ MAX_TOKENS = 10_000_000
 MANY_SEQUENCES = 20
 _LENGTHS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32)
 _FREQUENT = 5  # the fewest occurrences that make a word worth telling apart
-_BLOCKS, _RESAMPLES, _STRETCH = 16, 16, 256
+_BLOCKS, _RESAMPLES, _STRETCH = 64, 24, 256
 
 
 class _Text:

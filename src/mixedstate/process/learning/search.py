@@ -177,10 +177,12 @@ class Search:
                 break
             best = smaller
         dimension, misses, markov = self.rank, 0, min(self.evidence.markov.values())
-        while dimension < self.limit and misses < 2:
+        # With fewer tokens than this for each state and symbol, a gain could only be smoothing.
+        limit = min(self.limit, int(self.count / (5 * self.symbols)))
+        while dimension < limit and misses < 2:
             if max(self.misfit(best.model), best.losses.sum() - markov) <= _WORTH_A_STATE:
                 break
-            dimension = min(self.limit, max(dimension + 1, int(1.4 * dimension)))
+            dimension = min(limit, max(dimension + 1, int(1.4 * dimension)))
             if (larger := self.at(dimension)).beats(best, 2, _WORTH_A_STATE):
                 best, misses = larger, 0
             else:
