@@ -13,7 +13,7 @@ from mixedstate.networks.training import Trainer
 
 def trainer(kind="gru", recipe="fast", process=None, **overrides):
     process = process or ms.catalog.mess3()
-    network = build(kind, len(process.symbols), 4, width=16, layers=1, fast=recipe == "fast")
+    network = build(kind, len(process.symbols), 4, width=16, layers=2, fast=recipe == "fast")
     return Trainer(
         network, process.contexts(4), choose_recipe(recipe, process, kind, 4, 16, **overrides), seed=0
     )
@@ -110,7 +110,7 @@ def test_the_fast_schedule_trains_on_while_much_is_left_but_not_for_ever():
 def test_soap_beats_adam_on_a_rotated_ill_conditioned_bowl():
     generator = torch.Generator().manual_seed(0)
     left, right = (
-        torch.linalg.qr(torch.randn(n, n, generator=generator)).Q * torch.logspace(0, -2, n) for n in (20, 12)
+        torch.linalg.qr(torch.randn(n, n, generator=generator)).Q * torch.logspace(0, -1, n) for n in (20, 12)
     )
     goal = torch.randn(20, 12, generator=generator)
 

@@ -54,7 +54,9 @@ def _zipped(path: Path, member: str) -> Stored:
             while chunk := file.read(size * int(np.prod(shape[1:])) * dtype.itemsize):
                 yield as_numbers(np.frombuffer(chunk, dtype).reshape(-1, *shape[1:]), "activations")
 
-    with opened() as (_, shape, transposed, _):
+    with opened() as (_, shape, transposed, dtype):
+        if dtype.hasobject:
+            raise ValueError("it holds Python objects")
         if transposed:
             array = np.load(path)[member]
             return _sliced(lambda: array, shape)

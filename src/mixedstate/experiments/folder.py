@@ -144,7 +144,7 @@ class Run:
     def network(self, step: int | None = None) -> "Network":
         """The network at a checkpoint, on the CPU: the last, or the untrained one at step 0."""
         from mixedstate.experiments.pipeline import blank_network
-        from mixedstate.networks.storage import unpack
+        from mixedstate.networks.storage import load_weights, unpack
 
         steps = self.steps
         if not steps:
@@ -157,7 +157,7 @@ class Run:
                 "load_run(path, network=ms.wrap(module, sites))."
             )
         network = blank_network(self.process, self.config, self.template).cpu()
-        network.load_state_dict(unpack(self.checkpoint(steps[-1] if step is None else step).read_bytes())[0])
+        load_weights(network, unpack(self.checkpoint(steps[-1] if step is None else step).read_bytes())[0])
         return network
 
     def differences(self, process: GHMM, identity: Mapping[str, Any]) -> str:

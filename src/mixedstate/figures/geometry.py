@@ -73,14 +73,19 @@ def limits(view: View, true: np.ndarray) -> np.ndarray:
     low, high = points.min(0), points.max(0)
     half = (high - low) / 2
     half = np.full(2, half.max()) if view.to_scale else np.where(half > 1e-9, half, half.max())
-    half = 1.07 * np.where(half > 1e-9, half, 1)
+    half = (1.14 if view.outline is None else 1.07) * np.where(half > 1e-9, half, 1)
     return np.c_[(low + high) / 2 - half, (low + high) / 2 + half]
 
 
 def draw_cloud(
-    axes: Axes, view: View, true: np.ndarray, weights: np.ndarray, shown: np.ndarray | None = None
+    axes: Axes,
+    view: View,
+    true: np.ndarray,
+    weights: np.ndarray,
+    shown: np.ndarray | None = None,
+    shades: np.ndarray | None = None,
 ) -> None:
-    """Draw points [point, coordinate], or `shown` in their stead, coloured and framed by the true ones."""
+    """Draw points [point, coordinate], or `shown` in their stead, framed and coloured by the true ones."""
     points, frame = true if shown is None else shown, limits(view, true)
     cells = np.round((true[:, :2] - frame[:, 0]) / np.diff(frame).T * 400).astype(int)
     distinct = len(np.unique(cells[:, 0] * 1000 + cells[:, 1]))
@@ -91,7 +96,7 @@ def draw_cloud(
         axes.plot(*view.outline.T, color=FAINT, linewidth=0.7, zorder=0)
     axes.scatter(
         *points[order, :2].T,
-        c=np.c_[colours(true), opacities(weights)][order],
+        c=(np.c_[colours(true), opacities(weights)] if shades is None else shades)[order],
         s=diameter**2,
         linewidths=0,
         rasterized=True,

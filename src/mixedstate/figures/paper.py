@@ -164,7 +164,7 @@ def _cosines(grid: Grid, processes: Sequence[str]) -> Figure:
                 axes.plot([], [], "o", ms=4, color=colour, label=label)
             axes.axline((0, 0), slope=1, color=FAINT, linewidth=0.8, zorder=0)
             axes.set_title(f"{PROCESS_NAMES[process]}, {NETWORK_NAMES[network]}", size=9.5)
-            axes.legend(loc="upper left", bbox_to_anchor=(0.06, 1), handletextpad=0)
+            axes.legend(loc="lower right", bbox_to_anchor=(0.95, 0), handletextpad=0)
     figure.supxlabel(
         "cosine between two contexts' true beliefs (R² is over all pairs; a sample is drawn)", size=9.5
     )

@@ -68,9 +68,8 @@ def geometry_figure(source: GHMM | Contexts | MixedStates) -> Figure:
         (left, "Beliefs", view, beliefs, process.states),
         (right, "Next-token probabilities", law_view, laws, process.symbols),
     ):
-        draw_cloud(axes, panel, panel(vectors), weights)
         shades = np.c_[colours(view(beliefs)), np.maximum(opacities(weights), min(0.9, 9 / len(rows) ** 0.5))]
-        axes.collections[-1].set_facecolor(shades[np.argsort(weights, kind="stable")])
+        draw_cloud(axes, panel, panel(vectors), weights, shades=shades)
         axes.set_title(title, pad=12)
         _caption(axes, panel, names)
         if len(rows) <= _NAMED:

@@ -106,7 +106,7 @@ def details_figure(results: Results, log: Sequence[Mapping[str, float]]) -> Figu
                 left,
                 color=colour,
                 label=label,
-                zorder=3 if target == "beliefs" else 2,
+                **({"zorder": 3} if target == "beliefs" else {"linewidth": 3.5, "alpha": 0.5, "marker": ""}),
             )
     every = -(-len(sites) // 8)
     axes.set_xticks(

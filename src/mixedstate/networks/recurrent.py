@@ -10,7 +10,7 @@ LAYERS: dict[str, type[nn.LSTM | nn.GRU | nn.RNN]] = {"lstm": nn.LSTM, "gru": nn
 
 # The fast recipe's starting weights as multiples of the paper's, by the first of these in a parameter's name.
 # A one-hot input meets one weight where a hidden state meets 64, so the first layer's start larger.
-_FAST_GAINS = {"output": 0.0, "layers.0.weight_ih": 12.0, "weight_ih": 0.7, "weight_hh": 0.55, "bias": 0.3}
+_FAST_GAINS = {"output": 0.0, "layers.0.weight_ih": 12.0, "weight_ih": 1.5, "weight_hh": 0.3, "bias": 0.3}
 
 
 class Recurrent(Network):
@@ -44,7 +44,7 @@ class Recurrent(Network):
 
     def rate_scales(self) -> dict[Tensor, float]:
         """Recurrent layers bear a higher rate than a transformer's, and the token weights a higher one still."""
-        scales: dict[Tensor, float] = dict.fromkeys(self.layers.parameters(), 2.8)
+        scales: dict[Tensor, float] = dict.fromkeys(self.layers.parameters(), 1.4)
         return (
             scales
             | dict.fromkeys(self.output.parameters(), 2.0)

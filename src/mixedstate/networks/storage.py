@@ -35,6 +35,16 @@ def unpack(content: bytes) -> tuple[dict[str, Tensor], Any]:
     return tensors, json.loads(bytes(tensors.pop(_NOTES).tolist())) if _NOTES in tensors else None
 
 
+def load_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        reason = str(error).splitlines()[1].strip()[:200]
+        raise ValueError(
+            f"The checkpoint is not of this network ({reason}). Use the one that made it."
+        ) from None
+
+
 def fingerprint(network: nn.Module) -> str:
     return hashlib.sha256(pack(network.state_dict())).hexdigest()[:16]
 

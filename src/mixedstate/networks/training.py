@@ -18,7 +18,7 @@ from mixedstate.networks.evaluation import Capture, divergence
 from mixedstate.networks.recipes import Recipe
 from mixedstate.networks.schedules import Review
 from mixedstate.networks.soap import Soap
-from mixedstate.networks.storage import pack, unpack
+from mixedstate.networks.storage import load_weights, pack, unpack
 from mixedstate.process.contexts import Contexts
 
 _DIVERGED = 100.0  # nats above the optimum
@@ -123,7 +123,7 @@ class Trainer:
             else:
                 index, name = name.split(".")
                 states.setdefault(int(index), {})[name] = value.clone()
-        self.network.load_state_dict(weights)
+        load_weights(self.network, weights)
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": states})
         self.schedule = replace(self.schedule, **progress["schedule"])
         self.step, self.seconds = progress["step"], progress["seconds"]

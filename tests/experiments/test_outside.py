@@ -1,0 +1,219 @@
+import os
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+from numpy.testing import assert_allclose
+from torch import nn
+
+import mixedstate as ms
+from mixedstate.cli import main
+from mixedstate.experiments import outside
+from mixedstate.networks.architectures import build
+from mixedstate.networks.language import load_language_model
+from mixedstate.networks.outside import as_network
+
+RRXOR = ms.catalog.rrxor()
+TOKENS = RRXOR.sample(300, 10)
+
+
+@pytest.fixture(autouse=True)
+def undrawn(monkeypatch, tmp_path):
+    monkeypatch.setattr(outside, "draw_run", lambda _: None)
+    monkeypatch.chdir(tmp_path)
+
+
+class Mine(nn.Module):
+    def __init__(self, symbols=2, bidirectional=False):
+        super().__init__()
+        self.embed, self.drop = nn.Embedding(symbols, 12), nn.Dropout(0.5)
+        self.core = nn.GRU(12, 12, bidirectional=bidirectional)  # [position, batch, width]
+        self.head = nn.Linear(12 * (1 + bidirectional), symbols)
+
+    def forward(self, tokens):
+        return self.head(self.core(self.drop(self.embed(tokens.T)))[0]).transpose(0, 1)
+
+
+def test_a_module_is_trained_as_a_copy_and_probed(tmp_path):
+    torch.manual_seed(0)
+    module = Mine()
+    before = module.head.weight.clone()
+    run = ms.run("even", module, sites=["core"], out=tmp_path / "run", steps=200, context=12)
+    assert run.results["verdict"] == "represented" and run.results["probe"]["columns"] == 12
+    assert torch.equal(before, module.head.weight) and module.training
+    assert ms.intervene(run, kind="patch").rows[0]["effect"] > 0.8
+    with pytest.raises(ValueError, match=r"ms\.wrap"):
+        ms.load_run(run.path).network()
+    trained = ms.load_run(run.path, ms.wrap(Mine(), ["core"])).network().module
+    assert_allclose(
+        ms.probe("even", trained, sites="core", context=12).results["probe"]["rmse"],
+        run.results["probe"]["rmse"],
+        rtol=1e-3,
+    )
+
+
+@pytest.mark.parametrize(
+    ("module", "options", "message"),
+    [
+        (Mine(bidirectional=True), {"sites": ["embed"]}, "not causal"),
+        (Mine(), {"sites": ["cor"]}, "embed, drop, core, head"),
+        (Mine(3), {"sites": ["core"]}, "3 tokens, and the process has 2.*start_token"),
+        (build("transformer", 2, 6), {"context": 7}, "window of 6"),
+        (build("transformer", 3, 6), {"context": 6, "start_token": 2}, "window of 5"),
+        (build("gru", 2, 6), {"sites": ["block1"]}, "input, layer1"),
+        (None, {}, "exactly one"),
+    ],
+)
+def test_bad_networks_are_named(module, options, message):
+    with pytest.raises(ValueError, match=message):
+        ms.probe("even", module, **options)
+
+
+@pytest.mark.parametrize("start", [0, 2])
+def test_a_start_token_goes_first(start):
+    inner = build("transformer", 3, 11, width=8, layers=1)
+    ids = np.delete(np.arange(3), start)
+    full = np.c_[np.full(300, start), ids[TOKENS]]
+    assert_allclose(
+        as_network(inner, None, 2, start)(TOKENS).detach(), inner(full)[:, 1:, ids].detach(), atol=1e-6
+    )
+    direct = ms.probe(RRXOR, inner, start_token=start, tokens=full).results
+    saved = ms.probe(
+        RRXOR, activations=inner.activations(full), tokens=full, logits=inner(full), start_token=start
+    ).results
+    assert_allclose(
+        [saved["probe"]["rmse"], saved["loss"]["excess"]],
+        [direct["probe"]["rmse"], direct["loss"]["excess"]],
+        rtol=1e-3,
+    )
+    whole = ms.probe(RRXOR, inner, start_token=start).results
+    assert not whole["contexts"]["sampled"] and whole["loss"]["excess"] == pytest.approx(
+        direct["loss"]["excess"], rel=0.15
+    )
+
+
+def test_an_exported_checkpoint_scores_as_its_run_did(tmp_path, small, capsys):
+    run = ms.run("mess3", out=tmp_path / "run", **small)
+    for step in (0, 60):
+        torch.save(ms.to_transformer_lens(run.network(step))[1], f"{step}.pt")
+    assert main(["probe", "mess3", "--checkpoint", "60.pt", "--untrained", "0.pt", "--out", "probed"]) == 0
+    results = ms.load_run("probed").results
+    assert results["probe"] == run.results["probe"] and results["controls"] == run.results["controls"]
+    assert main(["probe", "mess3", "--checkpoint", "60.pt", "--out", "probed"]) == 2
+    assert "not empty" in capsys.readouterr().err
+
+
+def test_saved_activations_in_every_format(parity_run):
+    network = parity_run.network()
+    values, logits = network.activations(TOKENS)["layer1"].numpy().copy(), network(TOKENS).detach().numpy()
+    expected = ms.probe(RRXOR, network, sites=["layer1"], tokens=TOKENS).results
+    assert expected["verdict"] == "beyond_next_token"
+    np.save("a.npy", np.asfortranarray(values))
+    np.save("flat.npy", values.reshape(3000, -1))
+    np.save("tokens.npy", TOKENS)
+    np.savez_compressed("a.npz", layer=values, tokens=TOKENS, logits=logits)
+    safetensors.numpy.save_file({"layer": values, "tokens": TOKENS}, "a.safetensors")
+    np.savetxt("tokens.csv", TOKENS, "%d", ";")
+    for file, tokens in (
+        ("a.npy", "tokens.npy"),
+        ("flat.npy", "tokens.csv"),
+        ("a.safetensors", None),
+        ("a.npz", None),
+    ):
+        results = ms.probe(RRXOR, activations=file, tokens=tokens).results
+        assert results["verdict"] == "beyond_next_token"
+        assert_allclose(results["probe"]["heldout_rmse"], expected["probe"]["heldout_rmse"], rtol=1e-3)
+    assert_allclose(results["loss"]["excess"], expected["loss"]["excess"], rtol=1e-3)
+    assert (
+        ms.probe(RRXOR, activations=values, tokens=TOKENS, untrained=values).results["verdict"]
+        == "inconclusive"
+    )
+
+
+def test_a_wide_network_is_probed_a_site_at_a_time(parity_run, monkeypatch):
+    joint = ms.probe(RRXOR, parity_run.network(), tokens=TOKENS).results
+    monkeypatch.setattr("mixedstate.probes.evidence.JOINT_COLUMNS", 10)
+    apart = ms.probe(RRXOR, parity_run.network(), tokens=TOKENS).results
+    assert apart["probe"]["sites"] == ["layer1"]
+    assert_allclose(
+        apart["probe"]["heldout_rmse"], joint["sites"]["layer1"]["beliefs"]["heldout_rmse"], rtol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("activations", "tokens", "message"),
+    [
+        (np.ones((300, 9, 4)), TOKENS, r"\[300, 9, 4\].*\[300, 10\]"),
+        (np.ones((300, 10, 4)), None, "need the tokens"),
+        (np.ones((300, 10, 4)), TOKENS + 1, "Token 2 at position"),
+        (np.ones((2, 5, 4)), [[0] * 5, [1] * 5], "position 4 of sequence 1"),
+        (np.full((300, 10, 4), np.nan), TOKENS, "nan"),
+        (np.ones((1, 10, 4)), TOKENS[:1], "more data"),
+        ("absent.npy", TOKENS, "no file"),
+    ],
+)
+def test_bad_activations_are_named(activations, tokens, message):
+    with pytest.raises(ValueError, match=message):
+        ms.probe(RRXOR, activations=activations, tokens=tokens)
+
+
+def test_pickled_arrays_are_not_loaded():
+    np.save("a.npy", np.array([{}, {}]), allow_pickle=True)
+    np.savez("a.npz", a=np.full((300, 10, 1), None))
+    for file in ("a.npy", "a.npz"):
+        with pytest.raises(ValueError, match="plain numbers"):
+            ms.probe(RRXOR, activations=file, tokens=TOKENS)
+
+
+def test_a_language_model_needs_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(ValueError, match=r"pip install 'mixedstate\[lm\]'"):
+        ms.probe("mess3", model="distilbert/distilgpt2")
+
+
+def test_a_language_model():
+    import transformers
+
+    name = "distilbert/distilgpt2"
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    except OSError:
+        if os.environ.get("MIXEDSTATE_ALL_TESTS"):
+            raise
+        pytest.skip(f"needs to download {name}")
+    model, ids = transformers.AutoModelForCausalLM.from_pretrained(name), tokenizer.encode(" a b c")
+    network, gap = load_language_model(transformers, name, "abc", tokenizer.bos_token_id)
+    expected = model(torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(" c a a b")]])).logits[
+        :, 1:, ids
+    ]
+    assert gap == " "
+    assert_allclose(network([[2, 0, 0, 1]]).detach(), expected.detach(), atol=1e-3)
+    with pytest.raises(ValueError, match="one token"):
+        ms.probe("mess3", model=name, words=["a", "b", "zxqvjk"])
+
+    assert (
+        main(
+            [
+                "probe",
+                "mess3",
+                "--model",
+                name,
+                "--context",
+                "16",
+                "--sequences",
+                "20",
+                "--sites",
+                "layer3",
+                "--out",
+                "lm",
+            ]
+        )
+        == 0
+    )
+    results = ms.load_run("lm").results
+    assert (
+        results["network"]["words"] == [" a", " b", " c"] and len(results["loss"]["excess_by_position"]) == 16
+    )
+    assert results["verdict"] in ("not_learned", "inconclusive")  # 320 contexts cannot support 768 columns
