@@ -1,19 +1,26 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint docs installs benchmarks
 
 demo: .venv/user
 	$(BIN)/mixedstate run bloch_walk
 
 test: .venv/developer
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/developer
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/developer
+	$(BIN)/python scripts/api_reference.py --check
+	$(BIN)/python scripts/run_docs.py
+
+installs: .venv/developer
+	scripts/check_installs.sh
 
 benchmarks: .venv/developer
 	$(BIN)/python benchmarks/operations.py

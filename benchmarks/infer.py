@@ -34,9 +34,7 @@ def timed(work, *arguments):
 
 def hmmlearn(tokens, states):
     fits = [
-        CategoricalHMM(states, implementation="scaling", n_iter=ITERATIONS, random_state=seed).fit(
-            tokens[:, None]
-        )
+        CategoricalHMM(states, implementation="scaling", n_iter=ITERATIONS, random_state=seed).fit(tokens[:, None])
         for seed in range(5)
     ]
     return max(fits, key=lambda fit: fit.monitor_.history[-1])
@@ -72,10 +70,7 @@ def main():
         speed = min(cssr_time, hmm_time) / times[0]
         accuracy = [excesses[0], excess(process, machine, fresh), hmm_excess]
         peers.append([name, times[0], cssr_time, hmm_time, speed, *accuracy, machine.dimension])
-    table(
-        ["Process", "Minimal dimension", f"Found, {len(SEEDS)} samples", "Worst excess", "Worst seconds"],
-        ours,
-    )
+    table(["Process", "Minimal dimension", f"Found, {len(SEEDS)} samples", "Worst excess", "Worst seconds"], ours)
     header = ["Process", "infer s", "CSSR s", "hmmlearn s", "Speed-up on the faster"]
     table([*header, "infer excess", "CSSR excess", "hmmlearn excess", "CSSR states"], peers)
 

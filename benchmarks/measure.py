@@ -1,5 +1,6 @@
 """What every benchmark shares: a timer, a memory gauge and the table of results."""
 
+import ctypes
 import subprocess
 import sys
 import tempfile
@@ -44,7 +45,17 @@ def command(*arguments: object) -> tuple[float, int]:
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Print a Markdown table, as the manual shows it."""
     for row in (header, ["---"] * len(header), *rows):
-        print(
-            "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row) + " |"
-        )
+        print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
     print(flush=True)
+
+
+def added_memory(work: Callable[[], object]) -> tuple[float, int]:
+    """The wall time of one call, and how far it raised this program's memory, in bytes. It needs Linux."""
+
+    def status(field: str) -> int:
+        return 1024 * int(Path("/proc/self/status").read_text().split(field)[1].split()[0])
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # restarts the high-water mark
+    before = status("VmRSS:")
+    return seconds(work, 1), max(status("VmHWM:") - before, 0)

@@ -29,18 +29,12 @@ def renewal(size):
 def in_sofic(process):
     states, symbols = range(process.dimension), range(len(process.symbols))
     start = dict(enumerate(process.initial))
-    return from_symbol_matrices(
-        states, symbols, dict(enumerate(process.transitions)), initial_distribution=start
-    )
+    return from_symbol_matrices(states, symbols, dict(enumerate(process.transitions)), initial_distribution=start)
 
 
 def against_sofic():
     rows = []
-    for name, process in {
-        "rrxor": ms.catalog.rrxor(),
-        "renewal, 40": renewal(40),
-        "shuffles, 9": shuffles(9),
-    }.items():
+    for name, process in {"rrxor": ms.catalog.rrxor(), "renewal, 40": renewal(40), "shuffles, 9": shuffles(9)}.items():
         peer, states = in_sofic(process), ms.mixed_states(process)
         start = time.perf_counter()
         found, theirs = peer.mixed_state_presentation(), time.perf_counter() - start
@@ -55,10 +49,7 @@ def growth():
     cases = [("shuffles, all", shuffles(size), 2**size) for size in (10, 13, 17)]
     cases += [("Mess3, truncated", ms.catalog.mess3(), 10**power) for power in (3, 4, 5)]
     for name, process, limit in cases:
-        count, took = (
-            len(ms.mixed_states(process, limit)),
-            seconds(partial(ms.mixed_states, process, limit), 5),
-        )
+        count, took = (len(ms.mixed_states(process, limit)), seconds(partial(ms.mixed_states, process, limit), 5))
         rows.append([name, process.dimension, f"{count:,}", took, 1e9 * took / count / process.dimension])
     table(["Mixed states of", "Dimension", "States", "Seconds", "ns a coordinate"], rows)
 
@@ -71,11 +62,7 @@ def measures():
         "excess_entropy": lambda machine: machine.excess_entropy(),
     }
     rows = []
-    for name, process in {
-        "even": ms.catalog.even(),
-        "rrxor": ms.catalog.rrxor(),
-        "renewal, 20": renewal(20),
-    }.items():
+    for name, process in {"even": ms.catalog.even(), "rrxor": ms.catalog.rrxor(), "renewal, 20": renewal(20)}.items():
         for measure, peer in peers.items():
             work = partial(getattr(ms, measure), process)
             machines = [in_sofic(process) for _ in range(4)]  # each caches its answers, so it is used once

@@ -23,21 +23,12 @@ def against_hmmlearn(states, symbols, length):
     column, short = word[:, None], word[:8]
     np.testing.assert_allclose(process.log_probability(word), peer.score(column))
     jobs = {
-        f"likelihood of {length:,} tokens": (
-            lambda: process.log_probability(word),
-            lambda: peer.score(column),
-        ),
+        f"likelihood of {length:,} tokens": (lambda: process.log_probability(word), lambda: peer.score(column)),
         "likelihood of 8 tokens": (lambda: process.log_probability(short), lambda: peer.score(column[:8])),
         "sampling 10,000 tokens": (lambda: process.sample(1, 10_000), lambda: peer.sample(10_000)),
     }
     for job, (ours, theirs) in jobs.items():
-        yield (
-            f"{states} states, {symbols} symbols: {job}",
-            "hmmlearn",
-            seconds(ours, 7),
-            seconds(theirs, 7),
-            2,
-        )
+        yield (f"{states} states, {symbols} symbols: {job}", "hmmlearn", seconds(ours, 7), seconds(theirs, 7), 2)
 
 
 def numpy_sample(process, count, length, random):
@@ -80,10 +71,7 @@ if __name__ == "__main__":
     rows = [row for size in sizes for row in against_hmmlearn(*size)] + [against_numpy(n) for n in (9, 256)]
     table(
         ["Job", "Peer", "Ours (ms)", "Peer (ms)", "Times as fast", "Target"],
-        [
-            (job, peer, ours * 1e3, theirs * 1e3, theirs / ours, target)
-            for job, peer, ours, theirs, target in rows
-        ],
+        [(job, peer, ours * 1e3, theirs * 1e3, theirs / ours, target) for job, peer, ours, theirs, target in rows],
     )
     table(
         ["Tree", "Contexts", "Seconds", "Arrays (MB)", "Added memory / arrays", "Peak / arrays (target 2)"],

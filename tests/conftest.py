@@ -24,6 +24,4 @@ def parity_run(tmp_path_factory):
     """A small network that has learned RRXOR."""
     import mixedstate as ms
 
-    return ms.run(
-        "rrxor", "gru", out=tmp_path_factory.mktemp("parity"), width=24, layers=1, context=10, steps=500
-    )
+    return ms.run("rrxor", "gru", out=tmp_path_factory.mktemp("parity"), width=24, layers=1, context=10, steps=500)

@@ -20,9 +20,7 @@ def test_every_catalog_process(name, capsys):
     hides = name in ("frdn", "z1r", "rrxor", "quantum_rrxor", "wing", "strata")
     assert facts["next_token_shows_belief"] is not hides
     assert facts["mixed_states"]["complete"] is (name in ("coin", "even", "golden_mean", "rrxor", "z1r"))
-    assert (
-        facts["entropy_rate"]["value"] <= facts["myopic_entropy"][-1] + facts["entropy_rate"]["error"] + 1e-12
-    )
+    assert facts["entropy_rate"]["value"] <= facts["myopic_entropy"][-1] + facts["entropy_rate"]["error"] + 1e-12
     if name == "bloch_walk":
         assert round(facts["learnable_loss"], 4) == 0.0052
         assert facts["statistical_complexity"] == {"value": None, "error": 0, "method": "diverges"}
@@ -30,11 +28,7 @@ def test_every_catalog_process(name, capsys):
 
 def test_structure():
     redundant = describe("mess3:x=1/3")
-    assert (redundant.minimal_dimension, len(redundant.mixed_states), len(redundant.causal_states)) == (
-        1,
-        4,
-        1,
-    )
+    assert (redundant.minimal_dimension, len(redundant.mixed_states), len(redundant.causal_states)) == (1, 4, 1)
     assert not describe("coin:p=0.2 + coin:p=0.8").ergodic
     assert "unifilar hidden Markov model, not stationary, ergodic" in str(
         describe(catalog.even().replace(initial=[1, 0]))
@@ -67,7 +61,5 @@ def test_without_pygraphviz_the_rest_is_saved(tmp_path, capsys, monkeypatch):
 
 def test_it_loads_nothing_heavy():
     code = "import sys, mixedstate.cli as c; c.main(['describe', 'mess3']); print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "numba" in loaded and not {"torch", "matplotlib", "scipy.sparse"} & set(loaded)

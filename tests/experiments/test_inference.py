@@ -68,9 +68,7 @@ def test_many_symbols():
     assert excess(process, result.process, process.sample(1, 60_000, seed=1)) < 0.02
 
 
-@pytest.mark.parametrize(
-    "tokens", ["a" * 50, [0, 7] * 25, [[0, 1]] * 25, [[0]] * 99 + [[1, 0]], list(range(60))]
-)
+@pytest.mark.parametrize("tokens", ["a" * 50, [0, 7] * 25, [[0, 1]] * 25, [[0]] * 99 + [[1, 0]], list(range(60))])
 def test_tiny_inputs(tokens):
     result = ms.infer(tokens, max_dimension=4)
     assert np.isfinite(result.heldout_loss)

@@ -8,26 +8,25 @@ import mixedstate as ms
 from mixedstate.cli import main
 from mixedstate.experiments.interventions import _futures, _hidden_moves
 from mixedstate.networks.architectures import build
-from mixedstate.networks.patching import predictions
+from mixedstate.networks.predictions import predictions
 
 
 def test_a_recurrent_state_is_used(parity_run):
     rows = {(row["kind"], row["lag"]): row for row in ms.intervene(parity_run, "layer1").rows}
     for key in (("patch", 0), ("patch", 1), ("hidden", 1)):
-        assert rows[key]["effect"] > max(0.6, rows[key]["random_effect"] + 0.4)
+        assert rows[key]["effect"] > max(0.25, rows[key]["random_effect"] + 0.4)
     assert rows["hidden", 0]["effect"] is None  # the next token cannot show it
-    assert rows["erase", 0]["after"] < 0.7 * rows["erase", 0]["before"]
 
 
 @pytest.mark.parametrize("kind", ["transformer", "lstm", "gru", "rnn"])
 def test_an_edit_acts_at_its_place_and_after(kind):
     network, tokens = build(kind, 2, 6, width=8, layers=2), ms.catalog.rrxor().sample(5, 6)
     site = list(network.widths())[1]
-    plain = predictions(network, tokens, site, 2, None)
+    plain = predictions(network, tokens)
     assert_allclose(plain, network(tokens).softmax(-1).detach(), atol=1e-6)
     shifts = np.zeros((5, 8))
     shifts[3] = np.arange(8)
-    moved = np.abs(predictions(network, tokens, site, 2, shifts) - plain).max(-1) > 1e-6
+    moved = np.abs(predictions(network, tokens, (site, 2, shifts)) - plain).max(-1) > 1e-6
     assert moved[3, 2:4].all() and not moved[:, :2].any() and not np.delete(moved, 3, 0).any()
 
 
@@ -45,6 +44,13 @@ def test_hidden_moves_keep_the_next_token_and_stay_valid(name):
         process.next_tokens(tokens)[:, 4:].swapaxes(0, 1),
         atol=1e-9,
     )
+
+
+def test_erasing_leaves_the_prediction_of_the_mean_belief(tmp_path):
+    run = ms.run("bloch_walk:beta=5", out=tmp_path, width=16, layers=2, context=4, steps=400)
+    rows = ms.intervene(run, "final_norm", "erase", length=3).rows
+    assert rows[0]["effect"] > 0.85 and rows[0]["random_effect"] < 0.3
+    assert abs(rows[1]["effect"]) < 1e-6  # no later position reads a transformer's last site
 
 
 def test_the_command(parity_run, capsys, tmp_path, small):

@@ -40,7 +40,7 @@ def test_a_module_is_trained_as_a_copy_and_probed(tmp_path):
     torch.manual_seed(0)
     module = Mine()
     before = module.head.weight.clone()
-    run = ms.run("even", module, sites=["core"], out=tmp_path / "run", steps=200, context=12)
+    run = ms.run("even", module, sites=["core"], out=tmp_path / "run", steps=400, rate=0.02, context=12)
     assert run.results["verdict"] == "represented" and run.results["probe"]["columns"] == 12
     assert torch.equal(before, module.head.weight) and module.training
     assert ms.intervene(run, kind="patch").rows[0]["effect"] > 0.8
@@ -76,9 +76,7 @@ def test_a_start_token_goes_first(start):
     inner = build("transformer", 3, 11, width=8, layers=1)
     ids = np.delete(np.arange(3), start)
     full = np.c_[np.full(300, start), ids[TOKENS]]
-    assert_allclose(
-        as_network(inner, None, 2, start)(TOKENS).detach(), inner(full)[:, 1:, ids].detach(), atol=1e-6
-    )
+    assert_allclose(as_network(inner, None, 2, start)(TOKENS).detach(), inner(full)[:, 1:, ids].detach(), atol=1e-6)
     direct = ms.probe(RRXOR, inner, start_token=start, tokens=full).results
     saved = ms.probe(
         RRXOR, activations=inner.activations(full), tokens=full, logits=inner(full), start_token=start
@@ -116,20 +114,12 @@ def test_saved_activations_in_every_format(parity_run):
     np.savez_compressed("a.npz", layer=values, tokens=TOKENS, logits=logits)
     safetensors.numpy.save_file({"layer": values, "tokens": TOKENS}, "a.safetensors")
     np.savetxt("tokens.csv", TOKENS, "%d", ";")
-    for file, tokens in (
-        ("a.npy", "tokens.npy"),
-        ("flat.npy", "tokens.csv"),
-        ("a.safetensors", None),
-        ("a.npz", None),
-    ):
+    for file, tokens in (("a.npy", "tokens.npy"), ("flat.npy", "tokens.csv"), ("a.safetensors", None), ("a.npz", None)):
         results = ms.probe(RRXOR, activations=file, tokens=tokens).results
         assert results["verdict"] == "beyond_next_token"
         assert_allclose(results["probe"]["heldout_rmse"], expected["probe"]["heldout_rmse"], rtol=1e-3)
     assert_allclose(results["loss"]["excess"], expected["loss"]["excess"], rtol=1e-3)
-    assert (
-        ms.probe(RRXOR, activations=values, tokens=TOKENS, untrained=values).results["verdict"]
-        == "inconclusive"
-    )
+    assert ms.probe(RRXOR, activations=values, tokens=TOKENS, untrained=values).results["verdict"] == "inconclusive"
 
 
 def test_a_wide_network_is_probed_a_site_at_a_time(parity_run, monkeypatch):
@@ -137,9 +127,7 @@ def test_a_wide_network_is_probed_a_site_at_a_time(parity_run, monkeypatch):
     monkeypatch.setattr("mixedstate.probes.evidence.JOINT_COLUMNS", 10)
     apart = ms.probe(RRXOR, parity_run.network(), tokens=TOKENS).results
     assert apart["probe"]["sites"] == ["layer1"]
-    assert_allclose(
-        apart["probe"]["heldout_rmse"], joint["sites"]["layer1"]["beliefs"]["heldout_rmse"], rtol=1e-5
-    )
+    assert_allclose(apart["probe"]["heldout_rmse"], joint["sites"]["layer1"]["beliefs"]["heldout_rmse"], rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -185,9 +173,7 @@ def test_a_language_model():
         pytest.skip(f"needs to download {name}")
     model, ids = transformers.AutoModelForCausalLM.from_pretrained(name), tokenizer.encode(" a b c")
     network, gap = load_language_model(transformers, name, "abc", tokenizer.bos_token_id)
-    expected = model(torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(" c a a b")]])).logits[
-        :, 1:, ids
-    ]
+    expected = model(torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(" c a a b")]])).logits[:, 1:, ids]
     assert gap == " "
     assert_allclose(network([[2, 0, 0, 1]]).detach(), expected.detach(), atol=1e-3)
     with pytest.raises(ValueError, match="one token"):
@@ -213,7 +199,5 @@ def test_a_language_model():
         == 0
     )
     results = ms.load_run("lm").results
-    assert (
-        results["network"]["words"] == [" a", " b", " c"] and len(results["loss"]["excess_by_position"]) == 16
-    )
+    assert results["network"]["words"] == [" a", " b", " c"] and len(results["loss"]["excess_by_position"]) == 16
     assert results["verdict"] in ("not_learned", "inconclusive")  # 320 contexts cannot support 768 columns

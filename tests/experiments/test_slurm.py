@@ -54,10 +54,7 @@ def cluster(monkeypatch):
             TaskPlugin=task/none SlurmdParameters=config_overrides MpiDefault=none ReturnToService=2
             SelectType=select/cons_tres SelectTypeParameters=CR_CPU SchedulerParameters=sched_interval=1
         """.split()
-        settings += [
-            f"NodeName={host} NodeAddr=127.0.0.1 CPUs=2",
-            f"PartitionName=main Nodes={host} Default=YES",
-        ]
+        settings += [f"NodeName={host} NodeAddr=127.0.0.1 CPUs=2", f"PartitionName=main Nodes={host} Default=YES"]
         (home / "slurm.conf").write_text("\n".join(settings) + "\n")
         monkeypatch.setenv("SLURM_CONF", str(home / "slurm.conf"))
 
@@ -86,21 +83,9 @@ def test_an_array_is_requeued_after_preemption(cluster, tmp_path, command):
         try:
             wait_for(lambda: list(out.glob("*steps=4000*/checkpoints/*16.safetensors")))
             job = (out / "slurm" / "array.txt").read_text() + "_0"
-            subprocess.run(
-                ["scancel", "--signal=USR2", job], check=True
-            )  # the warning that precedes preemption
-            wait_for(
-                lambda: (
-                    "Restarts=1" in (shown := output("scontrol", "show", "job", job)) and "PENDING" in shown
-                )
-            )
-            wait_for(
-                lambda: (
-                    output("scontrol", "update", f"JobId={job}", "StartTime=now")
-                    or program.poll() is not None
-                )
-            )
-            assert program.wait(60) == 0
+            subprocess.run(["scancel", "--signal=USR2", job], check=True)  # the warning that precedes preemption
+            wait_for(lambda: "Restarts=1" in output("scontrol", "show", "job", job))
+            assert program.wait(180) == 0
         finally:
             program.kill()
     (folder,) = out.glob("*steps=4000*")

@@ -26,9 +26,7 @@ def test_a_sweep_outlives_a_failed_run_and_does_not_redo_the_others(tmp_path, ca
     assert [(row["process_x"], bool(row["rmse"]), "diverged" in row["failure"]) for row in rows] == [
         (x, good, not good) for x in ("0.1", "1/5") for good in (True, False)
     ]
-    alone = ms.run(
-        "mess3:x=0.1", "rnn", out=tmp_path / "alone", width=8, layers=2, context=4, steps=30, rate=0.01
-    )
+    alone = ms.run("mess3:x=0.1", "rnn", out=tmp_path / "alone", width=8, layers=2, context=4, steps=30, rate=0.01)
     assert alone.checkpoint(30).read_bytes() == ms.load_run(out / rows[0]["run"]).checkpoint(30).read_bytes()
 
     stamps = {path: path.stat().st_mtime_ns for path in out.glob("*/results.json")}
@@ -95,10 +93,7 @@ def test_a_file_as_people_save_it(tmp_path):
     (tmp_path / "grid.toml").write_bytes(
         b'\xef\xbb\xbf# A title\r\n\r\nProcess = "mine.json"\r\nNETWORK = ["LSTM", "gru"]\r\n'
     )
-    assert list(expand(read_grid(tmp_path / "grid.toml"), tmp_path).plans) == [
-        "even-lstm-seed0",
-        "even-gru-seed0",
-    ]
+    assert list(expand(read_grid(tmp_path / "grid.toml"), tmp_path).plans) == ["even-lstm-seed0", "even-gru-seed0"]
 
 
 @pytest.mark.parametrize(

@@ -18,17 +18,12 @@ AWKWARD = ["<script>", '"a b"', "$x$", "=1+1", "\\N", "&lt;", "a\\"]
 
 
 def texts(dot):
-    return [
-        node.text.replace("\xa0", " ").strip()
-        for node in ElementTree.fromstring(draw(dot)).findall(".//{*}text")
-    ]
+    return [node.text.replace("\xa0", " ").strip() for node in ElementTree.fromstring(draw(dot)).findall(".//{*}text")]
 
 
 def test_the_generator_has_an_arrow_for_each_entry():
     graph = pygraphviz.AGraph(string=generator_dot(catalog.even(0.25)))
-    arrows = {
-        tuple(node.attr["label"] for node in edge): edge.attr["label"].strip() for edge in graph.edges()
-    }
+    arrows = {tuple(node.attr["label"] for node in edge): edge.attr["label"].strip() for edge in graph.edges()}
     assert arrows == {("A", "A"): "0 : 1/4", ("A", "B"): "1 : 3/4", ("B", "A"): "1 : 1"}
 
 
@@ -39,9 +34,7 @@ def test_automata_are_whole_or_say_that_they_are_not():
 
 
 def test_names_stay_text():
-    cycle = GHMM(
-        [np.outer(row, np.roll(row, 1)) for row in np.eye(7)], symbols=AWKWARD, states=AWKWARD, name="<b>"
-    )
+    cycle = GHMM([np.outer(row, np.roll(row, 1)) for row in np.eye(7)], symbols=AWKWARD, states=AWKWARD, name="<b>")
     assert {*AWKWARD, *(f"{name} : 1" for name in AWKWARD), "<b>"} <= set(texts(generator_dot(cycle)))
     assert set(AWKWARD) <= set(texts(automaton_dot(mixed_states(cycle))))
     page = describe(cycle)._repr_mimebundle_()["text/html"]

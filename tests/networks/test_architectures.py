@@ -68,23 +68,15 @@ def test_every_batch_has_the_expected_gradient_of_the_true_loss(source):
     process = ms.catalog.moon()
     contexts = process.contexts(3)
     table = np.random.default_rng(1).normal(size=(3, 3, 3))  # a linear functional of [position, token, next]
-    truth = (
-        contexts.probabilities
-        @ (table[contexts.lengths - 1, contexts.tokens] * contexts.next_token).sum(1)
-        / 3
-    )
+    truth = contexts.probabilities @ (table[contexts.lengths - 1, contexts.tokens] * contexts.next_token).sum(1) / 3
     batches = (
-        TreeBatches(contexts, CPU)
-        if source == "tree"
-        else partial(sampled_batch, process, 3, source == "exact", CPU)
+        TreeBatches(contexts, CPU) if source == "tree" else partial(sampled_batch, process, 3, source == "exact", CPU)
     )
     estimates = []
     for step in range(3000):
         batch = batches(5, np.random.default_rng(step))
         targets = batch.next_token if batch.sampled is None else np.eye(3)[batch.sampled]
-        estimates.append(
-            batch.weights @ (table[batch.prefixes.positions, batch.prefixes.tokens] * targets).sum(1)
-        )
+        estimates.append(batch.weights @ (table[batch.prefixes.positions, batch.prefixes.tokens] * targets).sum(1))
     assert abs(np.mean(estimates) - truth) < 4 * np.std(estimates) / 3000**0.5 < 0.03
 
 

@@ -30,8 +30,7 @@ def hooked_weights(heads=1, head_width=8, mlp=True, norms=True):
     shapes |= {f"{name}.{part}": (64,) for name in norm_names for part in "wb" if norms}
     generator = torch.Generator().manual_seed(0)
     weights = {
-        key: 0.15 * torch.randn(shape, generator=generator) + key.endswith(".w")
-        for key, shape in shapes.items()
+        key: 0.15 * torch.randn(shape, generator=generator) + key.endswith(".w") for key, shape in shapes.items()
     }
     return weights | {
         "blocks.0.attn.mask": torch.ones(6, 6).tril().bool(),

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import mixedstate as ms
+from mixedstate.networks.adam import Adam
 from mixedstate.networks.architectures import build
 from mixedstate.networks.evaluation import Capture
 from mixedstate.networks.recipes import choose_recipe
@@ -14,9 +15,7 @@ from mixedstate.networks.training import Trainer
 def trainer(kind="gru", recipe="fast", process=None, **overrides):
     process = process or ms.catalog.mess3()
     network = build(kind, len(process.symbols), 4, width=16, layers=2, fast=recipe == "fast")
-    return Trainer(
-        network, process.contexts(4), choose_recipe(recipe, process, kind, 4, 16, **overrides), seed=0
-    )
+    return Trainer(network, process.contexts(4), choose_recipe(recipe, process, kind, 4, 16, **overrides), seed=0)
 
 
 def finish(training):
@@ -28,22 +27,19 @@ def finish(training):
 @pytest.mark.parametrize("kind", ["transformer", "lstm", "gru", "rnn"])
 def test_the_fast_recipe_learns(kind):
     process = ms.catalog.bloch_walk(beta=3)
-    contexts, network = process.contexts(4), finish(trainer(kind, process=process, steps=300)).network
+    contexts, network = process.contexts(4), finish(trainer(kind, process=process, steps=600)).network
     assert Capture(network, contexts).excess(contexts.probabilities / 4) < 0.01 * contexts.learnable_loss
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{"kind": "transformer"}, {"kind": "lstm", "recipe": "paper", "batch": 8}, {"targets": "sampled"}],
+    "options", [{"kind": "transformer"}, {"kind": "lstm", "recipe": "paper", "batch": 8}, {"targets": "sampled"}]
 )
 def test_a_restored_trainer_ends_with_the_same_weights(options):
     unbroken, broken, resumed = (trainer(steps=60, **options) for _ in range(3))
     for _ in range(37):
         broken.advance()
     resumed.restore(broken.save())
-    for mine, theirs in zip(
-        finish(unbroken).network.parameters(), finish(resumed).network.parameters(), strict=True
-    ):
+    for mine, theirs in zip(finish(unbroken).network.parameters(), finish(resumed).network.parameters(), strict=True):
         assert torch.equal(mine, theirs)
     assert resumed.schedule == unbroken.schedule
 
@@ -66,11 +62,7 @@ def test_the_paper_recipe_follows_its_tables():
         assert recipe.keeps(100 * recipe.period) and not recipe.keeps(50 * recipe.period)
         return recipe.batch, recipe.schedule().end, recipe.plateau
 
-    assert (
-        described(ms.catalog.mess3(), "transformer")
-        == described(ms.catalog.moon(), "gru")
-        == (128, 4_000_000, True)
-    )
+    assert described(ms.catalog.mess3(), "transformer") == described(ms.catalog.moon(), "gru") == (128, 4_000_000, True)
     assert described(ms.catalog.frdn(), "transformer") == (16, 400_000, False)
     assert described(ms.catalog.moon(), "transformer") == (16, 400_000, True)
 
@@ -100,9 +92,7 @@ def steps_taken(loss):
 
 
 def test_the_fast_schedule_trains_on_while_much_is_left_but_not_for_ever():
-    easy, late, hopeless = (
-        steps_taken(lambda step, at=at: 1.0 if step < at else 1e-7) for at in (50, 1500, np.inf)
-    )
+    easy, late, hopeless = (steps_taken(lambda step, at=at: 1.0 if step < at else 1e-7) for at in (50, 1500, np.inf))
     assert easy < 700 and 1500 < late < hopeless
     assert CAP - 600 < hopeless <= CAP
 
@@ -118,20 +108,19 @@ def test_soap_beats_adam_on_a_rotated_ill_conditioned_bowl():
         weight = torch.zeros(20, 12, requires_grad=True)
         optimizer = make([weight])
         for step in range(400):
-            optimizer.param_groups[0]["lr"] = 0.1 * (1 - step / 400)
-            optimizer.zero_grad()
+            weight.grad = None
             (left.T @ (weight - goal) @ right).square().sum().backward()
-            optimizer.step()
+            optimizer.step(0.1 * (1 - step / 400))
         return (weight - goal).norm().item()
 
-    assert distance(lambda p: Soap(p, 0.1, {})) < 0.3 * distance(torch.optim.Adam)
+    assert distance(lambda p: Soap(p, {})) < 0.3 * distance(Adam)
 
 
 def test_soap_moves_every_entry_of_parameters_of_any_shape():
     parameters = [torch.zeros(shape, requires_grad=True) for shape in [(70, 130), (3, 2, 5), (7,), ()]]
-    optimizer = Soap(parameters, 0.01, {parameters[2]: 3.0})
+    optimizer = Soap(parameters, {parameters[2]: 3.0})
     sum(p.sum() for p in parameters).backward()
-    optimizer.step()
+    optimizer.step(0.01)
     ratios = [p / parameters[3] for p in parameters]
     assert parameters[3] < 0 and all(
         torch.allclose(r, torch.tensor(x)) for r, x in zip(ratios, (1.0, 1.0, 3.0, 1.0), strict=True)

@@ -74,10 +74,7 @@ def test_groups_share_a_fold():
 def test_some_columns_of_a_regression_are_the_regression_on_those_columns():
     activations, targets, weights = problem()
     joint = regress(
-        [(np.arange(300), activations)],
-        {"a": Target(targets), "b": Target(-targets)},
-        split_rows(weights, 0),
-        0,
+        [(np.arange(300), activations)], {"a": Target(targets), "b": Target(-targets)}, split_rows(weights, 0), 0
     )
     scores, alone = (
         joint.restrict(["b"], slice(5, 12)).fit("b")[1],

@@ -105,8 +105,7 @@ def test_each_ground_can_turn_the_verdict():
 
 
 @pytest.mark.parametrize(
-    ("name", "dimensions"),
-    [("mess3", 0), ("bloch_walk", 0), ("moon", 0), ("frdn", 2), ("rrxor", 3), ("z1r", 1)],
+    ("name", "dimensions"), [("mess3", 0), ("bloch_walk", 0), ("moon", 0), ("frdn", 2), ("rrxor", 3), ("z1r", 1)]
 )
 def test_the_hidden_part_is_what_the_next_token_cannot_show(name, dimensions):
     truth = known(name, 6)
@@ -120,18 +119,11 @@ def test_the_last_token_table_against_a_loop():
     error = 0
     for row, weight in enumerate(truth.weights):
         for length in (2, 1, 0):
-            like = (truth.recent[:, :length] == truth.recent[row, :length]).all(1) & (
-                split.folds != split.folds[row]
-            )
+            like = (truth.recent[:, :length] == truth.recent[row, :length]).all(1) & (split.folds != split.folds[row])
             if like.any():
                 break
-        error += (
-            weight
-            * np.square(np.average(truth.beliefs[like], 0, truth.weights[like]) - truth.beliefs[row]).sum()
-        )
-    assert_allclose(
-        without_network(truth, {"b": truth.beliefs}, split, 0)["b"]["last_2"]["heldout_rmse"] ** 2, error
-    )
+        error += weight * np.square(np.average(truth.beliefs[like], 0, truth.weights[like]) - truth.beliefs[row]).sum()
+    assert_allclose(without_network(truth, {"b": truth.beliefs}, split, 0)["b"]["last_2"]["heldout_rmse"] ** 2, error)
 
 
 def test_the_shuffle_keeps_the_next_token_law():

@@ -70,8 +70,7 @@ def test_the_prefixes_of_sequences():
 
 
 @pytest.mark.parametrize(
-    ("name", "states", "dimension"),
-    [("mess3", 27, 27), ("bloch_walk", 64, 43), ("frdn", 8, 4), ("moon", 22, 12)],
+    ("name", "states", "dimension"), [("mess3", 27, 27), ("bloch_walk", 64, 43), ("frdn", 8, 4), ("moon", 22, 12)]
 )
 def test_order_three_approximations(name, states, dimension):
     process = getattr(catalog, name)()

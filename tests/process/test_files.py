@@ -162,24 +162,10 @@ def test_oversized_files_are_refused(tmp_path, load, monkeypatch):
         save_process(catalog.even(), tmp_path / "even.json")
 
 
-KEYS = [
-    "name",
-    "symbols",
-    "states",
-    "initial",
-    "final",
-    "plot_axes",
-    "components",
-    "format",
-    "A",
-    "0",
-    "from",
-]
+KEYS = ["name", "symbols", "states", "initial", "final", "plot_axes", "components", "format", "A", "0", "from"]
 LEAVES = st.sampled_from([0, 1, -1, 0.5, 1e308, 10**400, float("nan"), True, None, "A", "1/2", "i", ""])
 VALUES = st.recursive(
-    LEAVES,
-    lambda v: st.lists(v, max_size=3) | st.dictionaries(st.sampled_from(KEYS), v, max_size=2),
-    max_leaves=6,
+    LEAVES, lambda v: st.lists(v, max_size=3) | st.dictionaries(st.sampled_from(KEYS), v, max_size=2), max_leaves=6
 )
 BASES = [tomllib.loads(text) for text in (EVEN, MATRICES, "kraus = [[[1, 0], [0, 0.6]], [[0, 0.8], [0, 0]]]")]
 

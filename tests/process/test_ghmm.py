@@ -76,11 +76,7 @@ def test_a_seed_fixes_the_sample():
 @pytest.mark.parametrize("process", [catalog.mess3(), catalog.frdn()], ids=repr)
 def test_batches_equal_single_words(process):
     tokens = process.sample(3000, 60).reshape(2, 1500, 60)  # enough to be split among threads
-    beliefs, laws, logs = (
-        process.beliefs(tokens),
-        process.next_tokens(tokens),
-        process.log_probabilities(tokens),
-    )
+    beliefs, laws, logs = (process.beliefs(tokens), process.next_tokens(tokens), process.log_probabilities(tokens))
     for place in ((0, 0), (1, 1499)):
         assert_allclose(beliefs[place][6], process.belief(tokens[place][:7]))
         assert_allclose(laws[place][-1], process.next_token(tokens[place]))
@@ -116,9 +112,7 @@ def test_a_token_outside_the_alphabet_is_named(token, method):
         getattr(catalog.even(), method)([0, token])
 
 
-@pytest.mark.parametrize(
-    ("process", "word"), [(catalog.even(), "00101"), (catalog.moon(), "bcaab")], ids=repr
-)
+@pytest.mark.parametrize(("process", "word"), [(catalog.even(), "00101"), (catalog.moon(), "bcaab")], ids=repr)
 def test_an_impossible_word(process, word):
     assert process.probability(word) == 0
     assert process.log_probability(word) == -np.inf

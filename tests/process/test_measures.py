@@ -34,9 +34,7 @@ def assert_covers(estimate, truth, widest):
 
 def skewed(process, seed=0):
     size = process.dimension
-    return change_basis(
-        process, np.eye(size) + 0.3 * np.random.default_rng(seed).standard_normal((size, size))
-    )
+    return change_basis(process, np.eye(size) + 0.3 * np.random.default_rng(seed).standard_normal((size, size)))
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
@@ -54,9 +52,7 @@ def test_reference_values(case):
 def test_long_horizons():
     assert_allclose(myopic_entropy(catalog.rrxor(), 1000)[[0, -1]], [1, 2 / 3])
     assert_allclose(myopic_entropy(catalog.moon(), 300)[-1], 1.0085099095686112, rtol=1e-9)
-    assert_allclose(
-        block_entropy(catalog.sns(), 100)[-1], 0.14723194159733555 + 67.78671810551529, rtol=1e-10
-    )
+    assert_allclose(block_entropy(catalog.sns(), 100)[-1], 0.14723194159733555 + 67.78671810551529, rtol=1e-10)
     assert block_entropy(catalog.sns(), 0).tolist() == [0]
     with pytest.raises(ValueError, match=r"length of 1\d or less, or entropy_rate"):
         myopic_entropy(catalog.mess3(), 100)
@@ -110,10 +106,7 @@ def test_mess3():
     myopic = myopic_entropy(catalog.mess3(), 12)  # its steps shrink fourfold, and the last is 1.3e-7
     assert_covers(measures.entropy_rate, myopic[-1], 1e-4)
     assert_covers(measures.excess_entropy, (myopic - myopic[-1]).sum(), 1e-3)
-    assert (measures.statistical_complexity.value, str(measures.statistical_complexity)) == (
-        math.inf,
-        "infinite",
-    )
+    assert (measures.statistical_complexity.value, str(measures.statistical_complexity)) == (math.inf, "infinite")
 
 
 def test_an_unproved_divergence_is_a_lower_bound():
@@ -131,9 +124,7 @@ def test_a_phase_too_slow_to_learn_is_not_given_a_small_error():
 @pytest.mark.parametrize("change", [lambda process: process, skewed])
 def test_mixtures_and_products_add_up(change):
     even, golden = Measures(catalog.even(0.3)), Measures(catalog.golden_mean())
-    mixed = Measures(
-        change(mixture([catalog.even(0.3), catalog.golden_mean(), catalog.even(0.3)], [0.1, 0.75, 0.15]))
-    )
+    mixed = Measures(change(mixture([catalog.even(0.3), catalog.golden_mean(), catalog.even(0.3)], [0.1, 0.75, 0.15])))
     paired = Measures(change(product([catalog.even(0.3), catalog.golden_mean()])))
     for name in NAMES:
         a, b = getattr(even, name).value, getattr(golden, name).value

@@ -20,9 +20,7 @@ def isometry(random, rows, columns):
 
 
 def instrument(seed, levels, counts=(1, 2, 3)):
-    operators = isometry(np.random.default_rng(seed), sum(counts) * levels, levels).reshape(
-        -1, levels, levels
-    )
+    operators = isometry(np.random.default_rng(seed), sum(counts) * levels, levels).reshape(-1, levels, levels)
     return np.split(operators, np.cumsum(counts)[:-1])
 
 
@@ -79,9 +77,7 @@ def test_the_spectrum_is_the_products_of_the_operators_eigenvalues(levels):
 def test_the_papers_instruments_are_the_catalogs_processes(name, index):
     case = [case for case in CASES if "kraus_real" in case["parameters"]][index]
     given = case["parameters"]
-    kraus = [
-        np.array(a) + 1j * np.array(b) for a, b in zip(given["kraus_real"], given["kraus_imag"], strict=True)
-    ]
+    kraus = [np.array(a) + 1j * np.array(b) for a, b in zip(given["kraus_real"], given["kraus_imag"], strict=True)]
     for start in (None, np.array(given["density_real"]) + 1j * np.array(given["density_imag"])):
         process = from_kraus(kraus, start)
         assert_allclose(process.transitions, case["transitions"], rtol=1e-9)
@@ -111,9 +107,7 @@ def test_impossible_words_stay_impossible(seed, levels):
 def test_tomography_recovers_the_instrument(levels, count):
     kraus, inputs = instrument(2, levels), [density(seed, levels) for seed in range(count)]
     outputs = np.array([[apply(group, state) for state in inputs] for group in kraus])
-    assert_allclose(
-        quantum.from_tomography(inputs, outputs).transitions, from_kraus(kraus).transitions, atol=1e-10
-    )
+    assert_allclose(quantum.from_tomography(inputs, outputs).transitions, from_kraus(kraus).transitions, atol=1e-10)
     with pytest.raises(ValueError, match="Only 3 inputs"):
         quantum.from_tomography(inputs[:3], outputs[:, :3])
     with pytest.raises(ValueError, match="probability of its symbol"):

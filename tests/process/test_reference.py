@@ -43,14 +43,10 @@ def test_context_tree(name):
         assert_allclose(contexts.optimal_loss, CASES[name]["myopic_entropy_nats"][1:], rtol=1e-9, atol=1e-14)
 
 
-@pytest.mark.parametrize(
-    "entry", REFERENCE["long_words"], ids=lambda entry: f"{entry['case']}{entry['runs']}"
-)
+@pytest.mark.parametrize("entry", REFERENCE["long_words"], ids=lambda entry: f"{entry['case']}{entry['runs']}")
 def test_long_words(entry):
     word = np.repeat(*np.transpose(entry["runs"]))
     for process in models(CASES[entry["case"]]):
         assert_allclose(process.log_probability(word), entry["log_probability"], rtol=1e-9)
-        assert_allclose(
-            process.belief(word), entry["belief"], rtol=1e-9, atol=1e-25 if all(entry["belief"]) else 1e-12
-        )
+        assert_allclose(process.belief(word), entry["belief"], rtol=1e-9, atol=1e-25 if all(entry["belief"]) else 1e-12)
         assert_allclose(process.beliefs(word)[-1], entry["belief"], rtol=1e-9, atol=1e-12)

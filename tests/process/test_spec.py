@@ -98,21 +98,7 @@ def test_arithmetic():
             parse_number(text)
 
 
-PIECES = [
-    "coin",
-    "sns",
-    "moon",
-    "p",
-    "alpha",
-    "sqrt",
-    "pi",
-    "i",
-    "0.5",
-    "9",
-    "1e300",
-    ".toml",
-    *":=,()+-*/^ \0",
-]
+PIECES = ["coin", "sns", "moon", "p", "alpha", "sqrt", "pi", "i", "0.5", "9", "1e300", ".toml", *":=,()+-*/^ \0"]
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)

@@ -114,9 +114,7 @@ def test_a_change_of_basis_maps_beliefs_and_keeps_components():
     changed, tokens = change_basis(both, basis), both.sample(3, 10)
     assert_allclose(changed.beliefs(tokens), both.beliefs(tokens) @ basis)
     for name, part in both.components.items():
-        assert_allclose(
-            changed.beliefs(tokens) @ changed.components[name], both.beliefs(tokens) @ part, atol=1e-12
-        )
+        assert_allclose(changed.beliefs(tokens) @ changed.components[name], both.beliefs(tokens) @ part, atol=1e-12)
     with pytest.raises(ValueError, match="condition number"):
         change_basis(both, np.ones((4, 4)))
     with pytest.raises(ValueError, match=r"must be \[4, 4\]"):
@@ -141,14 +139,7 @@ def test_short_hankel_blocks_show_too_low_a_rank():
 
 def test_what_the_next_token_hides():
     hidden = {name: structure.next_token_kernel(getattr(catalog, name)()) for name in catalog.__all__}
-    assert {name for name in hidden if len(hidden[name])} == {
-        "frdn",
-        "z1r",
-        "rrxor",
-        "quantum_rrxor",
-        "wing",
-        "strata",
-    }
+    assert {name for name in hidden if len(hidden[name])} == {"frdn", "z1r", "rrxor", "quantum_rrxor", "wing", "strata"}
     assert_allclose(np.abs(hidden["z1r"]), np.array([[1, 1, 2]]) / np.sqrt(6))
     assert_allclose(hidden["frdn"] @ catalog.frdn().next_token_matrix, 0, atol=1e-14)
 
@@ -156,8 +147,7 @@ def test_what_the_next_token_hides():
 def test_restart():
     assert structure.restart(catalog.z1r(), "S1").probability("1101") == 0.5
     assert_allclose(
-        structure.restart(catalog.moon(), catalog.moon().belief("ab")).belief("c"),
-        catalog.moon().belief("abc"),
+        structure.restart(catalog.moon(), catalog.moon().belief("ab")).belief("c"), catalog.moon().belief("abc")
     )
     with pytest.raises(ValueError, match="state named 'C'"):
         structure.restart(catalog.even(), "C")

@@ -90,9 +90,7 @@ def test_npy(tmp_path, kind):
 def test_python_forms():
     assert as_tokens([0, 3, 3])[1] == ("0", "1", "2", "3")
     assert lists(as_tokens([[1, 0], [], np.array([1, 1, 0])])) == [[1, 0], [1, 1, 0]]
-    assert (
-        lists(as_tokens(["abb", "ba"])) == lists(as_tokens([list("abb"), list("ba")])) == [[0, 1, 1], [1, 0]]
-    )
+    assert lists(as_tokens(["abb", "ba"])) == lists(as_tokens([list("abb"), list("ba")])) == [[0, 1, 1], [1, 0]]
     assert lists(as_tokens(list("a b"))) == [[1, 0, 2]]
     assert lists(as_tokens(["up", "down"] * 2)) == lists(as_tokens(np.c_[[1, 0, 1, 0]])) == [[1, 0, 1, 0]]
 

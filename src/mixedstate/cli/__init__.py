@@ -37,10 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from mixedstate.experiments.settings import ValidationError, first_fault
 
         cause = error.__cause__
-        print(
-            f"mixedstate: {first_fault(cause) if isinstance(cause, ValidationError) else error}",
-            file=sys.stderr,
-        )
+        print(f"mixedstate: {first_fault(cause) if isinstance(cause, ValidationError) else error}", file=sys.stderr)
         return 2
     except OSError as error:
         print(f"mixedstate: {error}. Mend that, and give the same command again.", file=sys.stderr)

@@ -25,8 +25,6 @@ def infer(
     """
     from mixedstate.experiments import inference
 
-    result = inference.infer(
-        file, dimension=dimension, max_dimension=max_dimension, letters=letters, seed=seed
-    )
+    result = inference.infer(file, dimension=dimension, max_dimension=max_dimension, letters=letters, seed=seed)
     print(result, flush=True)
     print("Saved", *result.save(out or Path("inferred", file.resolve().stem)), sep="\n  ")

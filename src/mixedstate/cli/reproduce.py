@@ -25,6 +25,4 @@ def reproduce(
     """
     from mixedstate.experiments import sweeps
 
-    return show(
-        sweeps.reproduce(out, seeds=seeds, recipe=recipe, workers=workers, steps=steps, device=device)
-    )
+    return show(sweeps.reproduce(out, seeds=seeds, recipe=recipe, workers=workers, steps=steps, device=device))

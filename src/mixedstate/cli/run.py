@@ -10,11 +10,7 @@ if TYPE_CHECKING:
 
 
 def run(
-    process: str,
-    /,
-    *,
-    out: Path | None = None,
-    settings: Annotated[Settings | None, Parameter(name="*")] = None,
+    process: str, /, *, out: Path | None = None, settings: Annotated[Settings | None, Parameter(name="*")] = None
 ) -> None:
     """Train a network on a process, probe it, and draw what it has learned.
 

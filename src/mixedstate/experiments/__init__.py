@@ -1,0 +1,1 @@
+"""Settings, run folders, the pipeline, sweeps and pages."""

@@ -44,10 +44,7 @@ def _zipped(path: Path, member: str) -> Stored:
     def opened() -> Iterator[tuple[Any, tuple[int, ...], bool, np.dtype]]:
         with zipfile.ZipFile(path) as archive, archive.open(member) as file:
             old = np.lib.format.read_magic(file) == (1, 0)
-            yield (
-                file,
-                *(np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file),
-            )
+            yield (file, *(np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file))
 
     def blocks(size: int) -> Iterator[np.ndarray]:
         with opened() as (file, shape, _, dtype):
@@ -83,9 +80,7 @@ def open_arrays(source: Any) -> dict[str, Stored]:
                     return {name.removesuffix(".npy"): _zipped(path, name) for name in archive.namelist()}
             case ".safetensors":
                 names = safe_open(path, "pt").keys()
-                slices = {
-                    name: partial(lambda key: safe_open(path, "pt").get_slice(key), name) for name in names
-                }
+                slices = {name: partial(lambda key: safe_open(path, "pt").get_slice(key), name) for name in names}
                 return {name: _sliced(part, part().get_shape()) for name, part in slices.items()}
     except (ValueError, zipfile.BadZipFile, SafetensorError) as error:
         raise ValueError(
@@ -100,13 +95,11 @@ class SavedActivations:
     With `skip`, the first position of each belongs to a start token and is left out.
     """
 
-    def __init__(self, arrays: Mapping[str, Stored], count: int, length: int, skip: int = 0) -> None:
+    def __init__(self, arrays: Mapping[str, Stored], shape: tuple[int, ...], skip: int = 0) -> None:
+        count, length = shape
         self._arrays, self._count, self._length, self._skip = arrays, count, length, skip
         for site, array in arrays.items():
-            if (
-                array.shape[:-1] not in ((count, length + skip), (count * (length + skip),))
-                or not array.shape[-1]
-            ):
+            if array.shape[:-1] not in ((count, length + skip), (count * (length + skip),)) or not array.shape[-1]:
                 raise ValueError(
                     f"{site!r} has shape {list(array.shape)}, and the tokens have shape {[count, length + skip]}. "
                     "Activations must be [sequence, position, width], with one position for each token; if "
@@ -143,10 +136,7 @@ class _Spooled:
         (site,) = sites
         with self._paths[site].open("rb") as file:
             for rows in self._rows:
-                yield (
-                    rows,
-                    np.fromfile(file, np.float32, len(rows) * self.widths[site]).reshape(len(rows), -1),
-                )
+                yield (rows, np.fromfile(file, np.float32, len(rows) * self.widths[site]).reshape(len(rows), -1))
 
 
 @contextmanager

@@ -89,9 +89,7 @@ def _loss(contexts: Contexts, truth: Truth, divergences: np.ndarray | None) -> d
     return loss | {
         "excess": float(by_position.mean()),
         "share": float(by_position.mean() / learnable) if learnable > NOTHING else None,
-        "long_share": float(by_position[late].mean() / max(late_learnable, learnable))
-        if learnable > NOTHING
-        else None,
+        "long_share": float(by_position[late].mean() / max(late_learnable, learnable)) if learnable > NOTHING else None,
         "excess_by_position": by_position.tolist(),
     }
 
@@ -129,6 +127,4 @@ def _frame(
 
 
 def _factor(values: np.ndarray, targets: np.ndarray, roots: np.ndarray) -> Factor:
-    return Factor.empty(values.shape[1] + 1, targets.shape[1]).absorb(
-        with_constant(values) * roots, targets * roots
-    )
+    return Factor.empty(values.shape[1] + 1, targets.shape[1]).absorb(with_constant(values) * roots, targets * roots)

@@ -19,7 +19,7 @@ class Claim:
 
 def _tracking(results: Results) -> float:
     ranks = [np.argsort(np.argsort([line[key] for line in results["history"]])) for key in ("excess", "rmse")]
-    return float(np.corrcoef(*ranks)[0, 1])
+    return float(np.corrcoef(np.array(ranks))[0, 1])
 
 
 def _by_depth(results: Results) -> float:
@@ -66,10 +66,7 @@ CLAIMS = (
     ),
     Claim("The error falls with the loss (V)", "rank correlation over checkpoints", _tracking, least=0.8),
     Claim(
-        "Later layers hold the beliefs better (V)",
-        "best RMSE of the later sites over the earlier",
-        _by_depth,
-        most=1,
+        "Later layers hold the beliefs better (V)", "best RMSE of the later sites over the earlier", _by_depth, most=1
     ),
     Claim("Angles between beliefs are kept (VI)", "cosine R²", lambda r: r["probe"]["cosine_r2"], least=0.99),
     Claim(
@@ -98,12 +95,9 @@ def claims_table(runs: Mapping[str, Results]) -> Table:
         rows.append(
             [
                 claim.text,
-                f"{claim.quantity} "
-                + (f"≥ {claim.least:g}" if claim.most == np.inf else f"≤ {claim.most:g}"),
+                f"{claim.quantity} " + (f"≥ {claim.least:g}" if claim.most == np.inf else f"≤ {claim.most:g}"),
                 f"{min(values.values()):.4g} to {max(values.values()):.4g}",
-                f"Yes, in all {len(values)}"
-                if not failed
-                else f"Not in {len(failed)} of {len(values)}: {named}",
+                f"Yes, in all {len(values)}" if not failed else f"Not in {len(failed)} of {len(values)}: {named}",
             ]
         )
     return rows

@@ -27,9 +27,7 @@ def default_context(process: GHMM, columns: int, longest: int = LONGEST_DEFAULT)
     return longest
 
 
-def choose_contexts(
-    process: GHMM, depth: int, columns: int, seed: int, sequences: int | None = None
-) -> Contexts:
+def choose_contexts(process: GHMM, depth: int, columns: int, seed: int, sequences: int | None = None) -> Contexts:
     """The whole tree if it is small enough, and otherwise sequences that training never draws."""
     if sequences is None and count_contexts(process, depth, TREE_LIMIT) is not None:
         return process.contexts(depth)

@@ -41,9 +41,7 @@ class Description(Drawable):
 
     def __repr__(self) -> str:
         process, context = self.process, len(self.myopic_entropy) - 1
-        symbols = [_plain(symbol, " ") for symbol in process.symbols[:12]] + ["..."] * (
-            len(process.symbols) > 12
-        )
+        symbols = [_plain(symbol, " ") for symbol in process.symbols[:12]] + ["..."] * (len(process.symbols) > 12)
         traits = [
             self.kind,
             "stationary" if self.stationary else "not stationary",
@@ -106,10 +104,7 @@ class Description(Drawable):
         folder, missing = Path(folder).expanduser(), None
         if folder.is_file():
             raise ValueError(f"{folder} is a file. Name a folder for the pictures.")
-        files = {
-            "description.json": self.to_json().encode(),
-            "geometry.png": render(geometry_figure(self.process)),
-        }
+        files = {"description.json": self.to_json().encode(), "geometry.png": render(geometry_figure(self.process))}
         for name, dot in (
             ("generator", diagrams.generator_dot(self.process)),
             ("mixed_states", diagrams.automaton_dot(self.mixed_states)),

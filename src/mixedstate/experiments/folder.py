@@ -16,7 +16,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from mixedstate.experiments.settings import Settings
-from mixedstate.experiments.summary import summary_text
+from mixedstate.experiments.summary import notebook_bundle, summary_text
 from mixedstate.process.atomic import write_atomically
 from mixedstate.process.files import load_process, save_process
 from mixedstate.process.ghmm import GHMM
@@ -45,9 +45,7 @@ def read_json(path: Path) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
         newer = content["format"] > FORMAT
     except (ValueError, KeyError, TypeError):
-        raise ValueError(
-            f"{path} is damaged, or was not written by mixedstate. Use another folder."
-        ) from None
+        raise ValueError(f"{path} is damaged, or was not written by mixedstate. Use another folder.") from None
     if newer:
         raise ValueError(f"{path} has format {content['format']}, from a later release. Upgrade mixedstate.")
     return content
@@ -55,9 +53,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def is_vacant(path: Path) -> bool:
     """Whether a folder is missing, or holds only hidden files."""
-    return not path.exists() or (
-        path.is_dir() and all(entry.name.startswith(".") for entry in path.iterdir())
-    )
+    return not path.exists() or (path.is_dir() and all(entry.name.startswith(".") for entry in path.iterdir()))
 
 
 def first_free(name: str, suits: Callable[[Path], bool]) -> Path:
@@ -72,9 +68,7 @@ def locked(path: Path) -> Iterator[None]:
     try:
         lock = FileLock(path / ".lock", timeout=0).acquire()
     except Timeout:
-        raise ValueError(
-            f"Another program is writing {path}. Wait for it, or choose another folder."
-        ) from None
+        raise ValueError(f"Another program is writing {path}. Wait for it, or choose another folder.") from None
     with lock:
         yield
 
@@ -90,8 +84,6 @@ class Run:
         return summary_text(self.results) if self.finished else f"<unfinished run in {self.path}>"
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        from mixedstate.experiments.summary import notebook_bundle
-
         return notebook_bundle(repr(self), self.path / "figure.png")
 
     @property
@@ -116,9 +108,7 @@ class Run:
     def results(self) -> dict[str, Any]:
         """results.json"""
         if not self.finished:
-            raise ValueError(
-                f"The run in {self.path} has not finished. Give the same command again to go on."
-            )
+            raise ValueError(f"The run in {self.path} has not finished. Give the same command again to go on.")
         return read_json(self.path / RESULTS)
 
     @cached_property
@@ -167,9 +157,7 @@ class Run:
         if not (self.path / CONFIG).exists():
             return "files that are not a run"
         stored = read_json(self.path / CONFIG)
-        mine, theirs = (
-            {**c, **c["settings"], "settings": 0, "device": 0, "wandb": 0} for c in (stored, identity)
-        )
+        mine, theirs = ({**c, **c["settings"], "settings": 0, "device": 0, "wandb": 0} for c in (stored, identity))
         for key in sorted(theirs, key=lambda key: key not in identity["settings"]):
             if mine.get(key) != theirs[key]:
                 return f"a different run ({key} is {mine.get(key)} there, and {theirs[key]} here)"
@@ -195,9 +183,7 @@ class Run:
 def _same(a: GHMM, b: GHMM) -> bool:
     """Equal but for the round-off by which two machines' solvers differ."""
     pairs = zip((a.transitions, a.initial, a.final), (b.transitions, b.initial, b.final), strict=True)
-    return a.symbols == b.symbols and all(
-        x.shape == y.shape and np.allclose(x, y, 1e-12, 1e-15) for x, y in pairs
-    )
+    return a.symbols == b.symbols and all(x.shape == y.shape and np.allclose(x, y, 1e-12, 1e-15) for x, y in pairs)
 
 
 def load_run(path: str | Path, network: "Network | None" = None) -> Run:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 
 from mixedstate.experiments.folder import slug
 from mixedstate.experiments.pipeline import Plan, plan_run
-from mixedstate.experiments.settings import Settings, parse_settings, unknown_key
+from mixedstate.experiments.settings import Settings, check_known, parse_settings
 from mixedstate.experiments.slurm import check_options
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.spec import resolve_process, with_parameters
@@ -48,17 +48,16 @@ def _lowered(table: Any, name: str) -> dict[str, Any]:
     return lowered
 
 
-def _choices(table: Mapping[str, Any]) -> dict[str, list[Any]]:
-    choices = {
-        key: list(value) if isinstance(value, list | tuple | range) else [value]
-        for key, value in table.items()
+def _choices(table: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
+    choices: dict[str, Sequence[Any]] = {
+        key: value if isinstance(value, list | tuple | range) else [value] for key, value in table.items()
     }
-    for key in (key for key, values in choices.items() if not values):
-        raise ValueError(f"{key} is an empty list, which leaves no runs. Give it a value, or remove it.")
+    if empty := [key for key, values in choices.items() if not values]:
+        raise ValueError(f"{empty[0]} is an empty list, which leaves no runs. Give it a value, or remove it.")
     return choices
 
 
-def _points(choices: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+def _points(choices: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 
@@ -83,8 +82,7 @@ def expand(content: Mapping[str, Any], base: Path) -> Grid:
     """Every combination of the values listed. Process files are looked for beside the sweep file first."""
     table = _lowered(content, "the sweep")
     known = ["process", *Settings.model_fields, *_TABLES]
-    for key in (key for key in table if key not in known):
-        raise unknown_key(key, known)
+    check_known(table, known)
     if "process" not in table:
         raise ValueError('The sweep names no process. Add a line such as process = ["mess3", "bloch_walk"].')
     parameters, slurm = (_lowered(table.pop(name, {}), name) for name in _TABLES)

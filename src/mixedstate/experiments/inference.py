@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -65,10 +66,7 @@ class Inference:
 
     def __repr__(self) -> str:
         def some(values: np.ndarray, count: int) -> str:
-            shown = [
-                f"{v.real:.3g}" if abs(v.imag) < 5e-4 else f"{v:.3g}".replace("j", "i")
-                for v in values[:count]
-            ]
+            shown = [f"{v.real:.3g}" if abs(v.imag) < 5e-4 else f"{v:.3g}".replace("j", "i") for v in values[:count]]
             return "  ".join(shown + ["..."] * (len(values) > count))
 
         losses = {f"dimension {size}": loss for size, loss in self.dimension_losses.items()}
@@ -81,16 +79,11 @@ class Inference:
             f"  word length      {self.word_length}",
             f"  eigenvalues      {some(self.eigenvalues.round(4) + 0, 6)}",
             f"  {self._loss_name}, in nats a token",
-            *(
-                f"    {name:<15}{loss:{style}}" + "  <- chosen" * (name == chosen)
-                for name, loss in losses.items()
-            ),
+            *(f"    {name:<15}{loss:{style}}" + "  <- chosen" * (name == chosen) for name, loss in losses.items()),
         ]
         order = min(self.markov_losses, key=self.markov_losses.__getitem__)
         if self.markov_losses[order] < self.heldout_loss - 0.002:
-            lines.append(
-                f"A Markov chain of order {order} predicts better, so this generator is only a rough one."
-            )
+            lines.append(f"A Markov chain of order {order} predicts better, so this generator is only a rough one.")
         if self.dimension > self.rank:
             lines.append(f"No valid generator of dimension {self.rank} was found that predicts as well.")
         return "\n".join(lines)
@@ -100,12 +93,7 @@ class Inference:
         from mixedstate.figures.inference import inference_figure
 
         return inference_figure(
-            self.process,
-            self.singular_values,
-            self.noise_level,
-            self.heldout_loss,
-            self.markov_losses,
-            self._loss_name,
+            self.process, self.singular_values, self.noise_level, self.heldout_loss, self.markov_losses, self._loss_name
         )
 
     def _repr_png_(self, dpi: int = 100) -> bytes:
@@ -122,9 +110,7 @@ class Inference:
                 raise ValueError(picture)
             save_process(self.process, file)
         except ValueError:
-            raise ValueError(
-                f"{folder} holds another result, which is left as it is. Choose another folder."
-            ) from None
+            raise ValueError(f"{folder} holds another result, which is left as it is. Choose another folder.") from None
         write_atomically(picture, image)
         return [file, picture]
 
@@ -161,9 +147,7 @@ def infer(
         else whole_number("dimension", dimension, 1)
     )
     if limit > MAX_DIMENSION:
-        raise ValueError(
-            f"A dimension of {limit} is more than inference can fit. Use at most {MAX_DIMENSION}."
-        )
+        raise ValueError(f"A dimension of {limit} is more than inference can fit. Use at most {MAX_DIMENSION}.")
     if isinstance(symbols, int | np.integer):
         check_alphabet(whole_number("symbols", symbols, 1))
         symbols = labels(None, int(symbols), "symbols")
@@ -182,9 +166,7 @@ def infer(
         plot_axes=range(1, best.dimension) if best.form == QUBIT else None,
     )
     floor = evidence.heldout.least_loss if evidence.exact else 0
-    losses = {
-        size: max(float(found.losses.sum()) - floor, 0.0) for size, found in sorted(search.tried.items())
-    }
+    losses = {size: max(float(found.losses.sum()) - floor, 0.0) for size, found in sorted(search.tried.items())}
     return Inference(
         process,
         best.form,
@@ -200,11 +182,7 @@ def infer(
 
 
 def _gather(
-    source: Any,
-    names: tuple[str, ...] | None,
-    context: int | None,
-    letters: bool | None,
-    random: np.random.Generator,
+    source: Any, names: tuple[str, ...] | None, context: int | None, letters: bool | None, random: np.random.Generator
 ) -> tuple[Evidence, tuple[str, ...], str]:
     """The evidence, the alphabet, and a few words on what was read."""
     if isinstance(source, str) and (
@@ -216,23 +194,17 @@ def _gather(
 
         source = load_run(source.expanduser())
     if hasattr(source, "network") and hasattr(source, "config"):
-        source, names, context = (
-            source.network(),
-            names or source.process.symbols,
-            context or source.config.context,
-        )
+        source, names, context = (source.network(), names or source.process.symbols, context or source.config.context)
     # If nothing has imported networks, this is none, and torch stays unloaded.
     networks = sys.modules.get("mixedstate.networks.base")
     if networks and isinstance(source, networks.Network):
-        from mixedstate.networks.predictions import predictor_of
+        from mixedstate.networks.predictions import predictions
 
         names, context = labels(names, source.symbols, "symbols"), context or source.window
-        source = predictor_of(source)
+        source = partial(predictions, source)
     if callable(source):
         if names is None:
-            raise ValueError(
-                "A function does not say what its tokens are. Give their names or number as `symbols`."
-            )
+            raise ValueError("A function does not say what its tokens are. Give their names or number as `symbols`.")
         context = min(whole_number("context", context or _USUAL_CONTEXT), predictor.MAX_CONTEXT)
         evidence = predictor.gather(source, len(names), context, random)
         return evidence, names, f"predictions of {len(names)} symbols after 1 to {context} tokens"

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mixedstate.experiments.folder import Run, load_run
-from mixedstate.experiments.settings import unknown_key
+from mixedstate.experiments.settings import check_known
 from mixedstate.experiments.summary import r2, text_table
 from mixedstate.networks.base import Network
-from mixedstate.networks.patching import predictions
+from mixedstate.networks.predictions import predictions
 from mixedstate.probes.fit import fit_probe
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.validation import whole_number
@@ -49,14 +49,9 @@ class Interventions:
         for kind in dict.fromkeys(row["kind"] for row in self.rows):
             table: dict[str, list[str]] = {"": ["Site", "Probe R²"]}
             for row in (row for row in self.rows if row["kind"] == kind):
-                entry = (
-                    "-" if row["effect"] is None else f"{row['effect']:z.2f} ({row['random_effect']:z.2f})"
-                )
+                entry = "-" if row["effect"] is None else f"{row['effect']:z.2f} ({row['random_effect']:z.2f})"
                 table.setdefault(row["site"], [row["site"], r2(row["probe_r2"])]).append(entry)
-            table[""] += [
-                "Next token",
-                *(f"{lag} later" for lag in range(1, 1 + max(r["lag"] for r in self.rows))),
-            ]
+            table[""] += ["Next token", *(f"{lag} later" for lag in range(1, 1 + max(r["lag"] for r in self.rows)))]
             parts.append(f"{_HEADINGS[kind]}\n{text_table(list(table.values()))}")
         return "\n\n".join(parts + self.notes)
 
@@ -84,9 +79,9 @@ def intervene(
     run = run if isinstance(run, Run) else load_run(run)
     process, network, depth = run.process, run.network(), run.config.context
     assert depth
-    for value, known, name in ((site, network.widths(), "site"), (kind, KINDS, "kind")):
-        if value is not None and value not in known:
-            raise unknown_key(value, known, name, listed=True)
+    sites = [site] if site else list(network.widths())
+    check_known(sites, network.widths(), "site")
+    check_known([kind] if kind else [], KINDS, "kind")
     length = max(depth - _LAGS, 1) if length is None else whole_number("length", length, 1)
     if length > depth or not 2 <= whole_number("count", count) <= 100_000:
         raise ValueError(f"length is {length} and count is {count}. Use at most {depth}, and 2 to 100,000.")
@@ -100,23 +95,12 @@ def intervene(
     }
     notes = []
     if goals["hidden"] is None and kind in (None, "hidden"):
-        notes.append(
-            f"The next token shows the whole belief of {process.name}, so there is no hidden direction."
-        )
+        notes.append(f"The next token shows the whole belief of {process.name}, so there is no hidden direction.")
         if kind:
             raise ValueError(f"{notes[0]} Use patch or erase.")
     chosen = {name: goal for name, goal in goals.items() if goal is not None and kind in (None, name)}
     sample = process.sample(max(_FIT_ROWS // tokens.shape[1], 40), tokens.shape[1], random)
-    rows = _measure(
-        network,
-        process,
-        [site] if site else list(network.widths()),
-        sample,
-        tokens,
-        length - 1,
-        chosen,
-        random,
-    )
+    rows = _measure(network, process, sites, sample, tokens, length - 1, chosen, random)
     return Interventions(rows, length, notes)
 
 
@@ -132,7 +116,7 @@ def _measure(
 ) -> list[dict[str, Any]]:
     fitted, current = network.activations(sample), network.activations(tokens)
     truth, own = process.beliefs(sample).reshape(sample.size, -1), process.next_tokens(tokens)[:, position:]
-    untouched, rows = predictions(network, tokens, "", position, None), []
+    untouched, rows = predictions(network, tokens), []
     for site in sites:
         values = fitted[site].flatten(0, 1).double().numpy()
         probe = fit_probe(values, truth, groups=np.arange(sample.size) // sample.shape[1])
@@ -143,13 +127,8 @@ def _measure(
         for kind, goal in goals.items():
             shifts = (goal - probe.predict(current[site][:, position])) @ encoding
             noise = random.normal(size=shifts.shape)
-            noise *= np.linalg.norm(shifts, axis=1, keepdims=True) / np.linalg.norm(
-                noise, axis=1, keepdims=True
-            )
-            laws = [
-                untouched,
-                *(predictions(network, tokens, site, position, move) for move in (shifts, noise)),
-            ]
+            noise *= np.linalg.norm(shifts, axis=1, keepdims=True) / np.linalg.norm(noise, axis=1, keepdims=True)
+            laws = [untouched, *(predictions(network, tokens, (site, position, move)) for move in (shifts, noise))]
             for lag, (wanted, possible) in enumerate(_futures(process, goal, tokens[:, position + 1 :])):
                 before, after, aside, change = (
                     float(np.abs(law - wanted)[possible].sum() / (2 * max(possible.sum(), 1)))
@@ -179,9 +158,7 @@ def _futures(process: GHMM, beliefs: np.ndarray, tokens: np.ndarray) -> list[tup
     return futures
 
 
-def _hidden_moves(
-    process: GHMM, beliefs: np.ndarray, lags: int, random: np.random.Generator
-) -> np.ndarray | None:
+def _hidden_moves(process: GHMM, beliefs: np.ndarray, lags: int, random: np.random.Generator) -> np.ndarray | None:
     """Beliefs with the same next-token law, as far toward other contexts' as keeps the futures scored valid."""
     _, sizes, span = np.linalg.svd(beliefs - beliefs[0], full_matrices=False)
     span = span[sizes > 1e-7 * max(sizes[0], 1e-7)]
@@ -195,9 +172,7 @@ def _hidden_moves(
     for _ in range(_DONORS):
         moves = (random.permutation(beliefs) - beliefs) @ kernel.T @ kernel
         falls = -moves @ futures
-        moves *= np.divide(room, falls, out=np.ones(room.shape), where=falls > room + 1e-12).min(
-            1, keepdims=True
-        )
+        moves *= np.divide(room, falls, out=np.ones(room.shape), where=falls > room + 1e-12).min(1, keepdims=True)
         further = np.square(moves).sum(1) > np.square(best).sum(1)
         best[further] = moves[further]
     return beliefs + best if np.abs(best).max() > 1e-7 else None

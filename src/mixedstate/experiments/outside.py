@@ -1,33 +1,30 @@
 """The probe, its controls and the verdict, for networks and activations that come from elsewhere."""
 
 import copy
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mixedstate.experiments.activations import SavedActivations, Stored, open_arrays
 from mixedstate.experiments.analysis import analyse
 from mixedstate.experiments.contexts import choose_contexts, default_context
 from mixedstate.experiments.extras import require
 from mixedstate.experiments.folder import Run, first_free, is_vacant, locked, slug
 from mixedstate.experiments.progress import progress_bar
 from mixedstate.experiments.report import draw_run
-from mixedstate.experiments.settings import MAX_CONTEXT, unknown_key
+from mixedstate.experiments.saved import analyse_saved, choose_sites, read_ids
+from mixedstate.experiments.settings import MAX_CONTEXT
 from mixedstate.networks.architectures import choose_device
 from mixedstate.networks.base import Network
 from mixedstate.networks.checkpoints import load_network
-from mixedstate.networks.evaluation import Capture, divergence
+from mixedstate.networks.evaluation import Capture
 from mixedstate.networks.language import load_language_model
-from mixedstate.networks.outside import as_network, check_causal, symbol_ids
+from mixedstate.networks.outside import as_network, check_causal
 from mixedstate.probes.evidence import probe_columns
-from mixedstate.probes.regression import check_finite
-from mixedstate.process.contexts import Contexts, sequence_contexts
+from mixedstate.process.contexts import sequence_contexts
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.spec import resolve_process
-from mixedstate.process.tokens import read_tokens
 from mixedstate.process.validation import whole_number
 
 _LANGUAGE_CONTEXT = 128
@@ -80,24 +77,18 @@ def probe(
     """
     source, seed = resolve_process(process), whole_number("seed", seed)
     given = [
-        name
-        for name, v in {"network": network, "model": model, "activations": activations}.items()
-        if v is not None
+        name for name, v in {"network": network, "model": model, "activations": activations}.items() if v is not None
     ]
     if len(given) != 1:
-        raise ValueError(
-            "Give exactly one thing to probe: a network or checkpoint, a language model, or activations."
-        )
+        raise ValueError("Give exactly one thing to probe: a network or checkpoint, a language model, or activations.")
     misplaced = {
         "network": {"logits": logits, "words": words},
         "model": {"logits": logits, "untrained": untrained, "vocabulary": vocabulary},
         "activations": {"words": words},
-    }[given[0]] | (
-        {} if tokens is None and activations is None else {"context": context, "sequences": sequences}
-    )
-    for name in (name for name, value in misplaced.items() if value is not None):
+    }[given[0]] | ({} if tokens is None and activations is None else {"context": context, "sequences": sequences})
+    if unused := [name for name, value in misplaced.items() if value is not None]:
         raise ValueError(
-            f"{name} does not go with the {given[0]}{' and tokens' * (tokens is not None)} given. Leave it out."
+            f"{unused[0]} does not go with the {given[0]}{' and tokens' * (tokens is not None)} given. Leave it out."
         )
     if out is not None:
         _check_vacant(Path(out).expanduser())
@@ -108,37 +99,29 @@ def probe(
         bar.add_task("probing", total=None, note="")
         if activations is not None:
             about["name"] = Path(activations).name if isinstance(activations, str | Path) else "activations"
-            results, geometry = _of_arrays(
+            results, geometry = analyse_saved(
                 source, activations, tokens, logits, untrained, sites, start_token, vocabulary, seed
             )
         else:
             if model is not None:
                 names = list(words or source.symbols)
                 if len(names) != len(source.symbols):
-                    raise ValueError(
-                        f"{len(names)} words are given for {len(source.symbols)} symbols. Give one each."
-                    )
-                trained, gap = load_language_model(
-                    require("transformers", "lm"), str(model), names, start_token
-                )
+                    raise ValueError(f"{len(names)} words are given for {len(source.symbols)} symbols. Give one each.")
+                trained, gap = load_language_model(require("transformers", "lm"), str(model), names, start_token)
                 about |= {"name": str(model), "words": [gap + word for word in names]}
                 context = context or min(trained.window or _LANGUAGE_CONTEXT, _LANGUAGE_CONTEXT)
             else:
-                about["name"] = (
-                    Path(network).name if isinstance(network, str | Path) else type(network).__name__
-                )
+                about["name"] = Path(network).name if isinstance(network, str | Path) else type(network).__name__
                 trained = _network(network, source, sites, start_token, vocabulary)
             blank = (
                 trained.untrained(seed)
                 if untrained is None
                 else _network(untrained, source, sites, start_token, vocabulary)
             )
-            ids = None if tokens is None else _read_ids(tokens, source, start_token, vocabulary)[0]
+            ids = None if tokens is None else read_ids(tokens, source, start_token, vocabulary)[0]
             place = choose_device(device)
-            trained, blank = (
-                n if n.device == place else copy.deepcopy(n).to(place) for n in (trained, blank)
-            )
-            results, geometry = _of_network(source, trained, blank, ids, sites, context, sequences, seed)
+            trained, blank = (n if n.device == place else copy.deepcopy(n).to(place) for n in (trained, blank))
+            results, geometry = _analyse_network(source, trained, blank, ids, sites, context, sequences, seed)
             about["parameters"] = sum(parameter.numel() for parameter in trained.parameters())
 
     name = f"{slug(source.name)}-{slug(Path(about['name']).stem if model is None else about['name'])}"
@@ -158,24 +141,13 @@ def _check_vacant(path: Path) -> None:
 
 
 def _network(
-    given: Any,
-    process: GHMM,
-    sites: Sequence[str] | None,
-    start_token: int | None,
-    vocabulary: Sequence[int] | None,
+    given: Any, process: GHMM, sites: Sequence[str] | None, start_token: int | None, vocabulary: Sequence[int] | None
 ) -> Network:
     loaded = load_network(given) if isinstance(given, str | Path | Mapping) else given
     return as_network(loaded, sites, len(process.symbols), start_token, vocabulary)
 
 
-def _chosen(known: Mapping[str, Any], sites: Sequence[str] | None) -> dict[str, Any]:
-    for site in sites or []:
-        if site not in known:
-            raise unknown_key(site, known, "site", listed=True)
-    return {site: value for site, value in known.items() if not sites or site in sites}
-
-
-def _of_network(
+def _analyse_network(
     process: GHMM,
     network: Network,
     untrained: Network,
@@ -185,11 +157,9 @@ def _of_network(
     sequences: int | None,
     seed: int,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    widths = _chosen(network.widths(), sites)
-    if _chosen(untrained.widths(), list(widths)) != widths:
-        raise ValueError(
-            "The untrained network's sites have other widths than the trained one's. Use the same design."
-        )
+    widths = choose_sites(network.widths(), sites)
+    if choose_sites(untrained.widths(), list(widths)) != widths:
+        raise ValueError("The untrained network's sites have other widths than the trained one's. Use the same design.")
     if tokens is not None:
         contexts = sequence_contexts(process, tokens)
     else:
@@ -205,89 +175,3 @@ def _of_network(
     capture = Capture(network, contexts)
     capture.widths = widths
     return analyse(contexts, capture, Capture(untrained, contexts), seed, capture.divergences)
-
-
-def _read_ids(
-    tokens: Any, process: GHMM, start_token: int | None, vocabulary: Sequence[int] | None
-) -> tuple[np.ndarray, int]:
-    """The process's ids [sequence, position], and how many start tokens were taken off the front of each."""
-    own = start_token is not None or vocabulary is not None
-    ids = symbol_ids(len(process.symbols), start_token, vocabulary)
-    if isinstance(tokens, str | Path) and Path(tokens).suffix.lower() != ".npy":
-        names = list(map(str, range(max([*ids, start_token or 0]) + 1))) if own else process.symbols
-        tokens = read_tokens(tokens, names)[0]
-        if len(set(map(len, tokens))) > 1:
-            raise ValueError(
-                "The sequences have different lengths. Cut them, and their activations, to one length."
-            )
-    elif isinstance(tokens, str | Path | Stored):
-        stored = tokens if isinstance(tokens, Stored) else next(iter(open_arrays(tokens).values()))
-        tokens = next(stored.blocks(max(stored.shape[:1] or [1]) or 1), [])
-    if not own:
-        return process.encode(tokens), 0
-    array = np.atleast_2d(np.asarray(tokens.cpu() if hasattr(tokens, "cpu") else tokens))
-    skip = int(start_token is not None and (array[:, 0] == start_token).all())
-    matches = array[:, skip:, None] == np.array(ids)
-    if not matches.any(-1).all():
-        sequence, position = np.argwhere(~matches.any(-1))[0] + (0, skip)
-        raise ValueError(
-            f"Token {array[sequence, position]} at position {position} of sequence {sequence} is none of the "
-            f"symbols' ids {ids}. Check vocabulary and start_token."
-        )
-    return matches.argmax(-1), skip
-
-
-def _of_arrays(
-    process: GHMM,
-    activations: Any,
-    tokens: Any,
-    logits: Any,
-    untrained: Any,
-    sites: Sequence[str] | None,
-    start_token: int | None,
-    vocabulary: Sequence[int] | None,
-    seed: int,
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    arrays = _in_depth_order(activations)
-    own_tokens, own_logits = arrays.pop("tokens", None), arrays.pop("logits", None)
-    if tokens is None and own_tokens is None:
-        raise ValueError(
-            "Activations need the tokens that produced them. Give tokens, as [sequence, position]."
-        )
-    if not arrays:
-        raise ValueError("There are no activations beside the tokens and logits. Save at least one site.")
-    ids, skip = _read_ids(own_tokens if tokens is None else tokens, process, start_token, vocabulary)
-    contexts = sequence_contexts(process, ids)
-    saved = SavedActivations(_chosen(arrays, sites), *ids.shape, skip)
-    blank = None
-    if untrained is not None:
-        others = open_arrays(untrained)
-        others = (
-            dict(zip(arrays, others.values(), strict=True)) if len(others) == len(arrays) == 1 else others
-        )
-        blank = SavedActivations(_chosen(others, list(saved.widths)), *ids.shape, skip)
-    own_logits = own_logits if logits is None else next(iter(open_arrays(logits).values()))
-    divergences = None
-    if own_logits is not None:
-        columns = symbol_ids(len(process.symbols), start_token, vocabulary, own_logits.shape[-1])
-        divergences = _divergences(
-            contexts, SavedActivations({"logits": own_logits}, *ids.shape, skip), columns
-        )
-    return analyse(contexts, saved, blank, seed, divergences)
-
-
-def _in_depth_order(activations: Any) -> dict[str, Stored]:
-    """safetensors sorts its names as text, which puts layer 10 before layer 2."""
-    arrays = open_arrays(activations)
-    if not str(activations if isinstance(activations, str | Path) else "").lower().endswith(".safetensors"):
-        return arrays
-    return dict(sorted(arrays.items(), key=lambda item: re.sub(r"\d+", lambda n: n[0].zfill(9), item[0])))
-
-
-def _divergences(contexts: Contexts, logits: SavedActivations, columns: Sequence[int]) -> np.ndarray:
-    divergences = np.zeros(len(contexts))
-    for rows, values in logits.read(["logits"]):
-        values = values[:, columns].clip(-1e4)  # a ruled-out token may have a logit of -inf
-        check_finite(values, "logits", rows)
-        divergences[rows] = divergence(contexts.next_token[rows], values)
-    return divergences

@@ -30,6 +30,7 @@ from mixedstate.process.ghmm import GHMM
 from mixedstate.process.spec import resolve_process
 
 SAVE_SECONDS = 5.0  # the most work that an interruption loses, unless saving is itself slow
+_DESIGN = {"network", "width", "layers", "heads"}
 _HISTORY = 12  # checkpoints that are probed
 
 
@@ -48,7 +49,7 @@ class Plan:
         """What makes two runs the same run, beside the process's matrices."""
         return {
             "kind": "run",
-            "settings": self.settings.model_dump(),
+            "settings": self.settings.model_dump(exclude=_DESIGN if self.template else None),
             "training": asdict(self.recipe),
             "module": self.template and fingerprint(self.template),
         }
@@ -62,16 +63,12 @@ def plan_run(process: GHMM, settings: Settings, template: Network | None = None)
     columns = sum(template.widths().values()) if template else settings.columns(len(process.symbols))
     window = (template and template.window) or LONGEST_DEFAULT
     context = settings.context or (
-        PAPER_CONTEXT
-        if settings.recipe == "paper"
-        else default_context(process, columns, min(window, LONGEST_DEFAULT))
+        PAPER_CONTEXT if settings.recipe == "paper" else default_context(process, columns, min(window, LONGEST_DEFAULT))
     )
     if template:
         check_causal(template, context)
     overrides = settings.model_dump(include={"targets", "optimizer", "rate", "batch", "steps", "width"})
-    recipe = choose_recipe(
-        settings.recipe, process, "module" if template else settings.network, context, **overrides
-    )
+    recipe = choose_recipe(settings.recipe, process, "module" if template else settings.network, context, **overrides)
     return Plan(process, settings.model_copy(update={"context": context}), recipe, columns, template)
 
 
@@ -81,9 +78,7 @@ def blank_network(process: GHMM, settings: Settings, template: Network | None) -
         return copy.deepcopy(template)
     sizes = settings.model_dump(include={"width", "layers", "heads", "seed"})
     assert settings.context
-    return build(
-        settings.network, len(process.symbols), settings.context, fast=settings.recipe == "fast", **sizes
-    )
+    return build(settings.network, len(process.symbols), settings.context, fast=settings.recipe == "fast", **sizes)
 
 
 def run(
@@ -114,11 +109,11 @@ def run(
     source, template = resolve_process(process), None
     if isinstance(network, str):
         if sites is not None or start_token is not None:
-            raise ValueError(
-                f"sites and start_token are for your own module, not the {network}. Leave them out."
-            )
+            raise ValueError(f"sites and start_token are for your own module, not the {network}. Leave them out.")
         settings["network"] = network
     else:
+        if sizes := sorted(_DESIGN & settings.keys()):
+            raise ValueError(f"{sizes[0]} is for the built-in networks, and your module has its own. Leave it out.")
         template = as_network(network, sites, len(source.symbols), start_token)
     plan = plan_run(source, parse_settings(settings | {"seed": seed}), template)
     if out is None:
@@ -156,9 +151,7 @@ def execute(plan: Plan, path: Path, progress: bool) -> Run:
             network = blank_network(plan.process, settings, plan.template).to(device)
             trainer = Trainer(network, contexts, plan.recipe, settings.seed)
             _train(
-                trainer,
-                folder,
-                lambda record: monitor.trained(record, trainer.schedule.end, contexts.learnable_loss),
+                trainer, folder, lambda record: monitor.trained(record, trainer.schedule.end, contexts.learnable_loss)
             )
             monitor.stage("probing")
             folder.finish(*_analyse(plan, folder, trainer, contexts))
@@ -198,25 +191,14 @@ def _train(trainer: Trainer, folder: Run, report: Callable[[dict[str, float]], N
 def _analyse(plan: Plan, folder: Run, trainer: Trainer, contexts: Contexts) -> tuple[dict, dict]:
     network, steps = trainer.network, folder.steps
     if len(steps) > _HISTORY:
-        steps = [
-            0,
-            *(
-                steps[at]
-                for at in np.unique(np.geomspace(1, len(steps) - 1, _HISTORY - 1).round()).astype(int)
-            ),
-        ]
+        steps = [0, *(steps[at] for at in np.unique(np.geomspace(1, len(steps) - 1, _HISTORY - 1).round()).astype(int))]
     capture, untrained = Capture(network, contexts), Capture(folder.network(0).to(network.device), contexts)
     checkpoints = ((step, folder.network(step).to(network.device)) for step in steps)
-    results, geometry = analyse(
-        contexts, capture, untrained, plan.settings.seed, capture.divergences, checkpoints
-    )
+    results, geometry = analyse(contexts, capture, untrained, plan.settings.seed, capture.divergences, checkpoints)
     parameters = sum(parameter.numel() for parameter in network.parameters())
     training = {
         "recipe": plan.recipe.name,
         "steps": trainer.step,
         "stopped_short": (results["loss"]["share"] or 0) > ENOUGH,
     }
-    return {
-        "network": {"name": plan.kind, "parameters": parameters},
-        "training": training,
-    } | results, geometry
+    return {"network": {"name": plan.kind, "parameters": parameters}, "training": training} | results, geometry

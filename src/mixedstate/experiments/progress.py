@@ -42,9 +42,7 @@ class Monitor:
             self._tracker = self._wandb.init(
                 project=self._settings.wandb,
                 name=self._path.name,
-                id=hashlib.sha256(
-                    f"{self._path.resolve()} {self._name} {self._settings}".encode()
-                ).hexdigest()[:16],
+                id=hashlib.sha256(f"{self._path.resolve()} {self._name} {self._settings}".encode()).hexdigest()[:16],
                 resume="allow",
                 dir=self._path / ".wandb",
                 config={"process": self._name, **self._settings.model_dump()},

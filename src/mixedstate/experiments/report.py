@@ -41,19 +41,13 @@ def save_figure(figure: Figure, stem: Path, kinds: Sequence[str] = ("png", "pdf"
     return summary.data_url(contents["png"])
 
 
-def write_page(
-    path: Path, sections: Sequence[Section], runs: Mapping[str, Run], least: int, **fields: Any
-) -> None:
+def write_page(path: Path, sections: Sequence[Section], runs: Mapping[str, Run], least: int, **fields: Any) -> None:
     """Write a page that needs no other file. Its explorers share what is left of 9.5 MB, or get `least` each."""
-    plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))).read_text(
-        "utf-8"
-    )
+    plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))).read_text("utf-8")
     left = _PAGE_BYTES - len(plotly) - sum(len(section.picture) for section in sections)
     budget = max(left // max(len(runs), 1), least)
     explorers = [explorer_data(label, run.results, run.geometry, budget) for label, run in runs.items()]
-    template = Environment(loader=PackageLoader("mixedstate.experiments"), autoescape=True).get_template(
-        "page.html"
-    )
+    template = Environment(loader=PackageLoader("mixedstate.experiments"), autoescape=True).get_template("page.html")
     write_atomically(path, template.render(sections=sections, explorers=explorers, plotly=plotly, **fields))
 
 
@@ -82,9 +76,7 @@ def draw_run(run: Run) -> None:
         ),
     ]
     if results["components"]:
-        note = (
-            "Dimensions hold 99% of the variance. Overlap is 0 for orthogonal subspaces and 1 for the same."
-        )
+        note = "Dimensions hold 99% of the variance. Overlap is 0 for orthogonal subspaces and 1 for the same."
         sections.append(Section("Components", note, summary.component_table(results)))
     settings = {**run.record["settings"], **(run.record["training"] or {}), **run.record["versions"]}
     rows = [[str(key), str(value)] for key, value in settings.items() if value is not None and key != "name"]

@@ -1,6 +1,6 @@
 """The settings of a run. The command line, sweep files and `ms.run` all take these."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
@@ -55,11 +55,13 @@ class Settings(BaseModel):
         return self.width * self.layers + (2 * self.width if self.network == "transformer" else symbols)
 
 
-def unknown_key(key: str, known: Iterable[str], kind: str = "setting", listed: bool = False) -> ValueError:
-    names = list(known)
-    nearest = get_close_matches(key.lower(), names, 1, 0.5)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest and not listed else f"Choose from: {', '.join(names)}."
-    return ValueError(f"There is no {kind} {key!r}. {hint}")
+def check_known(given: Iterable[str], known: Collection[str], kind: str = "setting") -> None:
+    """Refuse a name that is not known. A key gets the nearest valid one, and a site the whole list."""
+    for name in given:
+        if name not in known:
+            nearest = kind != "site" and get_close_matches(name.lower(), list(known), 1, 0.5)
+            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(known)}."
+            raise ValueError(f"There is no {kind} {name!r}. {hint}")
 
 
 def first_fault(error: ValidationError) -> str:
@@ -69,16 +71,13 @@ def first_fault(error: ValidationError) -> str:
 
 def parse_settings(values: Mapping[str, Any]) -> Settings:
     """Check settings, and name the first fault in one line."""
-    for key in values.keys() - Settings.model_fields.keys():
-        raise unknown_key(key, Settings.model_fields)
+    check_known(values, Settings.model_fields)
     try:
         settings = Settings(**values)
     except ValidationError as error:
         raise ValueError(first_fault(error)) from None
     if settings.network == "transformer" and settings.width % settings.heads:
-        raise ValueError(
-            f"A width of {settings.width} cannot be split into {settings.heads} heads. Change either."
-        )
+        raise ValueError(f"A width of {settings.width} cannot be split into {settings.heads} heads. Change either.")
     per_layer = {"transformer": 12, "lstm": 8, "gru": 6, "rnn": 2}[settings.network] * settings.width**2
     if per_layer * settings.layers > MAX_PARAMETERS:
         raise ValueError(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mixedstate.experiments.extras import require
-from mixedstate.experiments.settings import unknown_key
+from mixedstate.experiments.settings import check_known
 from mixedstate.experiments.worker import attempt
 from mixedstate.process.atomic import write_atomically
 
@@ -33,9 +33,8 @@ class Task:
 
 
 def check_options(options: Mapping[str, Any]) -> None:
+    check_known(options, OPTIONS, "[slurm] option")
     for key, value in options.items():
-        if key not in OPTIONS:
-            raise unknown_key(key, OPTIONS, "[slurm] option")
         whole = key in ("time", "cpus_per_task", "array_parallelism")
         if not re.fullmatch(r"[1-9]\d*" if whole else r"[\w.,:&|*\[\]()=+-]+", str(value)):
             wanted = "a whole number (time is in minutes)" if whole else "one word, as sbatch takes it"
@@ -51,17 +50,12 @@ def check_slurm(folder: Path) -> None:
 
 
 def _queued(array: str) -> bool:
-    listing = subprocess.run(
-        ["squeue", "--noheader", "--format=%i", f"--jobs={array}"], capture_output=True, text=True
-    )
+    listing = subprocess.run(["squeue", "--noheader", "--format=%i", f"--jobs={array}"], capture_output=True, text=True)
     return bool(listing.stdout.strip()) if not listing.returncode else "Invalid job id" not in listing.stderr
 
 
 def run_on_slurm(
-    pending: Callable[[], Sequence[dict[str, Any]]],
-    options: Mapping[str, Any],
-    folder: Path,
-    tick: Callable[[], None],
+    pending: Callable[[], Sequence[dict[str, Any]]], options: Mapping[str, Any], folder: Path, tick: Callable[[], None]
 ) -> None:
     """Submit the `pending` jobs and wait. An array that an earlier call left in the queue is waited for first."""
     submitit, record = require("submitit", "slurm"), folder / "array.txt"
@@ -75,14 +69,10 @@ def run_on_slurm(
     wait()
     if jobs := pending():
         executor = submitit.SlurmExecutor(folder.resolve(), max_num_timeout=1000)
-        executor.update_parameters(
-            **(_DEFAULTS | {k: int(v) if str(v).isdigit() else v for k, v in options.items()})
-        )
+        executor.update_parameters(**(_DEFAULTS | {k: int(v) if str(v).isdigit() else v for k, v in options.items()}))
         try:
             submitted = executor.map_array(Task(), jobs)
         except submitit.core.utils.FailedJobError as error:
-            raise ValueError(
-                f"Slurm refused the jobs: {str(error).strip()}. Check the [slurm] options."
-            ) from None
+            raise ValueError(f"Slurm refused the jobs: {str(error).strip()}. Check the [slurm] options.") from None
         write_atomically(record, submitted[0].job_id.split("_")[0])
         wait()

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mixedstate.probes.verdict import CONTROL_NAMES, percent
+
 Results = Mapping[str, Any]
 Table = list[list[str]]  # the first row is the header
 
@@ -28,8 +30,6 @@ def title(results: Results) -> str:
 
 
 def headlines(results: Results) -> list[str]:
-    from mixedstate.probes.verdict import percent
-
     contexts, training, loss = results["contexts"], results["training"], results["loss"]
     lines = [
         f"{contexts['count']:,} {'sampled ' * contexts['sampled']}contexts of length 1 to {contexts['length']}"
@@ -37,11 +37,7 @@ def headlines(results: Results) -> list[str]:
         + f"; seed {results['seed']}"
     ]
     if loss["excess"] is not None:
-        share = (
-            ""
-            if loss["share"] is None
-            else f", {percent(loss['share'])} of the {loss['learnable']:.2g} to learn"
-        )
+        share = "" if loss["share"] is None else f", {percent(loss['share'])} of the {loss['learnable']:.2g} to learn"
         lines.append(f"Excess loss {loss['excess']:.2g} nats{share}")
     if training and training["stopped_short"]:
         lines.append("Training stopped short: over 0.1% of the learnable loss is left. Try more steps.")
@@ -50,13 +46,9 @@ def headlines(results: Results) -> list[str]:
 
 def score_table(results: Results, full: bool = False) -> Table:
     """The probe beside its controls. The short form has only the best of the recent-token controls."""
-    from mixedstate.probes.verdict import CONTROL_NAMES
-
     controls, hidden, sites = results["controls"], results["hidden"], results["probe"]["sites"]
-    recent = max(
-        (n for n in controls if n.startswith(("last", "recent"))), key=lambda n: controls[n]["heldout_r2"]
-    )
-    names = CONTROL_NAMES if full else ("untrained", recent, "next_token_and_logs")
+    recent = max((n for n in controls if n.startswith(("last", "recent"))), key=lambda n: controls[n]["heldout_r2"])
+    names = list(CONTROL_NAMES) if full else ["untrained", recent, "next_token_and_logs"]
     rows = [
         (
             "Beliefs from the network" + (f" ({sites[0]})" if len(results["sites"]) > len(sites) else ""),
@@ -67,7 +59,7 @@ def score_table(results: Results, full: bool = False) -> Table:
     if hidden:
         rows.append(("Their part beyond the next token", hidden))
         rivals = hidden["controls"]
-        names = CONTROL_NAMES if full else [max(rivals, key=lambda name: rivals[name]["heldout_r2"])]
+        names = list(CONTROL_NAMES) if full else [max(rivals, key=lambda name: rivals[name]["heldout_r2"])]
         rows += [(f"  from {CONTROL_NAMES[name]}", rivals[name]) for name in names if name in rivals]
     if results["components"]:
         rows += [(f"Component {name}", scores) for name, scores in results["components"]["probes"].items()]
@@ -91,24 +83,16 @@ def site_table(results: Results) -> Table:
     """Held-out R^2 of each target at each site."""
     targets = [name for name in next(iter(results["sites"].values())) if not name.startswith("markov")]
     return [["Site", *(SITE_TARGETS.get(name, name) for name in targets)]] + [
-        [site, *(r2(scores[name]["heldout_r2"]) for name in targets)]
-        for site, scores in results["sites"].items()
+        [site, *(r2(scores[name]["heldout_r2"]) for name in targets)] for site, scores in results["sites"].items()
     ]
 
 
 def component_table(results: Results) -> Table:
     rows = [["Site", "Dimensions used", "By each component", "Overlap", "By chance"]]
     for site, found in results["components"]["sites"].items():
-        overlaps = [
-            ", ".join(number(pair[key]) for pair in found["overlaps"]) for key in ("overlap", "chance")
-        ]
+        overlaps = [", ".join(number(pair[key]) for pair in found["overlaps"]) for key in ("overlap", "chance")]
         rows.append(
-            [
-                site,
-                str(found["activation_dimensions"]),
-                ", ".join(map(str, found["dimensions"].values())),
-                *overlaps,
-            ]
+            [site, str(found["activation_dimensions"]), ", ".join(map(str, found["dimensions"].values())), *overlaps]
         )
     return rows
 
@@ -122,10 +106,7 @@ def flat_scores(results: Results) -> dict[str, Any]:
         "contexts": results["contexts"]["distinct"],
         "excess": results["loss"]["excess"],
         "share": results["loss"]["share"],
-        **{
-            key: probe[key]
-            for key in ("heldout_rmse", "heldout_r2", "heldout_distance", "rmse", "r2", "cosine_r2")
-        },
+        **{key: probe[key] for key in ("heldout_rmse", "heldout_r2", "heldout_distance", "rmse", "r2", "cosine_r2")},
         **{
             f"{name}_{key}": controls.get(name, {}).get(key)
             for name in ("untrained", "markov_3")
@@ -139,9 +120,7 @@ def text_table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
     """Aligned columns: the first `left` to the left, and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join(
-            (cell.ljust if at < left else cell.rjust)(widths[at]) for at, cell in enumerate(row)
-        ).rstrip()
+        "  ".join((cell.ljust if at < left else cell.rjust)(widths[at]) for at, cell in enumerate(row)).rstrip()
         for row in rows
     )
 

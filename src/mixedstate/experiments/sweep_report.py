@@ -63,8 +63,7 @@ class Sweep:
         folders = {row["run"]: self.path / row["run"] for row in self._manifest}
         stopped = "it was stopped, or ran out of memory or disk. Give the same command again to go on."
         return {
-            name: ((folder / ERROR).exists() and (folder / ERROR).read_text("utf-8").split("\n")[0])
-            or stopped
+            name: ((folder / ERROR).exists() and (folder / ERROR).read_text("utf-8").split("\n")[0]) or stopped
             for name, folder in folders.items()
             if not (folder / REPORT).exists()
         }
@@ -89,9 +88,7 @@ class Sweep:
         for row in self._manifest:
             if row["run"] in self.runs:
                 extras = [f"{key} {row['settings'][key]}" for key in varied if key not in ("network", "seed")]
-                cells[", ".join([row["process"], row["settings"]["network"], *extras])].append(
-                    self.runs[row["run"]]
-                )
+                cells[", ".join([row["process"], row["settings"]["network"], *extras])].append(self.runs[row["run"]])
         return dict(cells)
 
     def table(self) -> summary.Table:
@@ -99,15 +96,11 @@ class Sweep:
         for label, runs in self.cells.items():
             scores = [summary.flat_scores(run.results) for run in runs]
             verdicts = Counter(score["verdict"] for score in scores)
-            rows.append(
-                [label, ", ".join(f"{n} {v}" if len(verdicts) > 1 else v for v, n in verdicts.items())]
-            )
+            rows.append([label, ", ".join(f"{n} {v}" if len(verdicts) > 1 else v for v, n in verdicts.items())])
             for key in _COLUMNS:
                 values = [score[key] for score in scores if score[key] is not None]
                 mean, margin = mean_and_margin(values) if values else (None, 0)
-                rows[-1].append(
-                    ("" if mean is None else f"{mean:.2g}") + (f" ± {margin:.1g}" if margin else "")
-                )
+                rows[-1].append(("" if mean is None else f"{mean:.2g}") + (f" ± {margin:.1g}" if margin else ""))
         return rows
 
     def claims(self) -> summary.Table:
@@ -126,9 +119,7 @@ def _csv(rows: list[dict[str, Any]]) -> str:
         return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value
 
     text = io.StringIO()
-    writer = csv.DictWriter(
-        text, list(dict.fromkeys(key for row in sorted(rows, key=len)[::-1] for key in row))
-    )
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in sorted(rows, key=len)[::-1] for key in row)))
     writer.writeheader()
     writer.writerows({key: inert(value) for key, value in row.items()} for row in rows)
     return text.getvalue()
@@ -136,20 +127,16 @@ def _csv(rows: list[dict[str, Any]]) -> str:
 
 def draw_sweep(sweep: Sweep) -> None:
     write_atomically(sweep.path / CSV, _csv(sweep.rows))
-    note = (
-        "The last three columns are the paper's RMSE, on all rows. Over seeds: the mean and its 95% interval."
-    )
+    note = "The last three columns are the paper's RMSE, on all rows. Over seeds: the mean and its 95% interval."
     sections = [Section("Results", note, sweep.table(), left=2)]
     if sweep.failures:
-        sections.append(
-            Section("Failed runs", table=[["Run", "Reason"], *map(list, sweep.failures.items())], left=2)
-        )
+        sections.append(Section("Failed runs", table=[["Run", "Reason"], *map(list, sweep.failures.items())], left=2))
     explored = {label: runs[0] for label, runs in list(sweep.cells.items())[:_EXPLORED]}
     if explored:
         note = "The thresholds are ours, except where the paper gives a number."
         sections.append(Section("The paper's claims", note, sweep.claims(), left=4))
         sections.append(Section("Explore the geometry", EXPLORER_NOTE, explorer=True))
-    grid = {
+    grid: dict[tuple[str, str], list[Run]] = {
         (runs[0].results["process"]["name"], runs[0].config.network): runs for runs in sweep.cells.values()
     }
     if len(grid) == len(sweep.cells):  # nothing else varies, so the paper's figures are well defined
@@ -159,11 +146,7 @@ def draw_sweep(sweep: Sweep) -> None:
     if not any(section.picture for section in sections):
         for label, run in explored.items():
             if (run.path / "figure.png").exists():
-                sections.append(
-                    Section(label, picture=summary.data_url((run.path / "figure.png").read_bytes()))
-                )
-    headlines = [
-        f"{len(sweep.runs)} of {len(sweep.rows)} runs finished. Each has a page of its own in its folder."
-    ]
+                sections.append(Section(label, picture=summary.data_url((run.path / "figure.png").read_bytes())))
+    headlines = [f"{len(sweep.runs)} of {len(sweep.rows)} runs finished. Each has a page of its own in its folder."]
     title = sweep.path.resolve().name
     write_page(sweep.path / REPORT, sections, explored, _EXPLORER_BYTES, title=title, headlines=headlines)

@@ -72,9 +72,7 @@ def reproduce(
         settings: Any other field of `Settings`, such as `steps` or `device`.
     """
     preset = tomllib.loads(files("mixedstate.experiments").joinpath("presets/paper.toml").read_text("utf-8"))
-    grid = expand(
-        preset | settings | {"recipe": recipe, "seed": range(whole_number("seeds", seeds, 1))}, Path()
-    )
+    grid = expand(preset | settings | {"recipe": recipe, "seed": range(whole_number("seeds", seeds, 1))}, Path())
     if recipe == "paper":
         hours = seeds * sum(_seconds(plan) for plan in grid.plans.values() if not plan.settings.seed) / 3600
         sharing = min(workers or default_workers(settings.get("device") != "cpu"), len(grid.plans))
@@ -114,9 +112,7 @@ def _claim(grid: Grid, path: Path) -> None:
                     "the grid, or choose another folder; nothing was changed."
                 )
     elif not is_vacant(path):
-        raise ValueError(
-            f"{path} holds files that are not a sweep. Choose another folder; nothing was changed."
-        )
+        raise ValueError(f"{path} holds files that are not a sweep. Choose another folder; nothing was changed.")
     for name, plan in grid.plans.items():
         check_folder(plan, path / name)
 
@@ -145,9 +141,7 @@ def _carry_out(grid: Grid, path: Path, workers: int | None, slurm: bool, progres
 
     with locked(path), progress_bar(progress) as bar:
         write_json(path / MANIFEST, {"format": FORMAT, "runs": grid.rows})
-        task = bar.add_task(
-            "sweep", total=len(grid.plans), completed=len(grid.plans) - len(unfinished()), note=""
-        )
+        task = bar.add_task("sweep", total=len(grid.plans), completed=len(grid.plans) - len(unfinished()), note="")
 
         def tick() -> None:
             done = len(grid.plans) - len(unfinished())

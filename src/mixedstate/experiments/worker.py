@@ -25,9 +25,7 @@ def attempt(job: dict[str, Any]) -> None:
     except Exception as error:
         plain = isinstance(error, ValueError | OSError)
         with suppress(OSError):  # the disk may be what failed
-            (path / ERROR).write_text(
-                str(error) if plain else f"{error!r}\n{traceback.format_exc()}", "utf-8"
-            )
+            (path / ERROR).write_text(str(error) if plain else f"{error!r}\n{traceback.format_exc()}", "utf-8")
 
 
 def serve() -> None:

@@ -79,21 +79,15 @@ def generator_dot(process: GHMM) -> str:
     part = process.transitions[:, :count, :count]
     edges = [
         (source, target, process.symbols[x], part[x, source, target])
-        for x, source, target in np.argwhere(
-            np.abs(part) > 1e-15 * np.abs(part).max() * process.signed
-        ).tolist()
+        for x, source, target in np.argwhere(np.abs(part) > 1e-15 * np.abs(part).max() * process.signed).tolist()
     ]
-    return _dot(
-        caption, [f"label={_label(shortened(name))}, {_MARKED}" for name in process.states[:count]], edges
-    )
+    return _dot(caption, [f"label={_label(shortened(name))}, {_MARKED}" for name in process.states[:count]], edges)
 
 
 def automaton_dot(states: MixedStates) -> str:
     """Mixed or causal states, named by their representatives. Recurrent ones are blue."""
     whole = states.complete and len(states) <= _STATES and (states.successors >= 0).sum() <= 2 * _ARROWS
-    count = (
-        len(states) if whole else min(len(states), _TRUNCATED_STATES, 1 + int((states.lengths <= 4).sum()))
-    )
+    count = len(states) if whole else min(len(states), _TRUNCATED_STATES, 1 + int((states.lengths <= 4).sum()))
     nodes = [
         f"label={_label(shortened(states.representative(state)) or '∅')}, peripheries={1 if state else 2}, "
         + (_MARKED if states.recurrent[state] else _PLAIN)
@@ -105,10 +99,7 @@ def automaton_dot(states: MixedStates) -> str:
         for source, x in np.argwhere(states.next_token[:count]).tolist()
     ]
     extent = states.summary if states.complete else "truncated"
-    caption = [
-        f"States of {shortened(states.process.name, 70)}: {extent}",
-        "each is named by its shortest history",
-    ]
+    caption = [f"States of {shortened(states.process.name, 70)}: {extent}", "each is named by its shortest history"]
     if states.recurrent[:count].any():
         caption[1] += "; blue ones recur"
     if count < len(states):

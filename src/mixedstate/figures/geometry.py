@@ -95,7 +95,8 @@ def draw_cloud(
     if view.outline is not None:
         axes.plot(*view.outline.T, color=FAINT, linewidth=0.7, zorder=0)
     axes.scatter(
-        *points[order, :2].T,
+        points[order, 0],
+        points[order, 1],
         c=(np.c_[colours(true), opacities(weights)] if shades is None else shades)[order],
         s=diameter**2,
         linewidths=0,

@@ -26,9 +26,7 @@ def inference_figure(
     spectrum.scatter(np.arange(len(shown)) + 1, shown, s=18, c=np.where(shown > noise, BLUE, GREY), zorder=3)
     log_scale(spectrum.yaxis)
     spectrum.set(
-        title="Hankel singular values",
-        xlabel="component",
-        ylim=(min(shown.min(), noise) / 2, max(2, 2 * noise)),
+        title="Hankel singular values", xlabel="component", ylim=(min(shown.min(), noise) / 2, max(2, 2 * noise))
     )
 
     losses.plot(list(markov), list(markov.values()), "o-", color=GREY, markersize=4, label="Markov chains")

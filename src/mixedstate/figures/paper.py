@@ -53,11 +53,7 @@ def paper_figures(grid: Grid) -> Iterator[tuple[str, Figure]]:
 
 @styled
 def _geometries(grid: Grid, processes: Sequence[str], networks: Sequence[str]) -> Figure:
-    side, width, height = (
-        2.6,
-        2.7 * (1 + len(networks)) + 2.1 + 1.1 * len(networks),
-        2.75 * len(processes) + 0.8,
-    )
+    side, width, height = (2.6, 2.7 * (1 + len(networks)) + 2.1 + 1.1 * len(networks), 2.75 * len(processes) + 0.8)
     figure = Figure(figsize=(width, height))
 
     def place(left: float, bottom: float, across: float, up: float) -> Axes:
@@ -80,19 +76,12 @@ def _geometries(grid: Grid, processes: Sequence[str], networks: Sequence[str]) -
                 x = group + 0.29 * offset
                 axes.bar(x, mean, 0.26, yerr=margin or None, color=colour, ecolor=INK)
                 axes.annotate(
-                    f"{mean:.2g}",
-                    (x, mean + margin),
-                    (0, 2),
-                    textcoords="offset points",
-                    ha="center",
-                    size=7.5,
+                    f"{mean:.2g}", (x, mean + margin), (0, 2), textcoords="offset points", ha="center", size=7.5
                 )
         axes.set_xticks(range(len(networks)), [NETWORK_NAMES[network] for network in networks])
         axes.set_ylabel("RMSE, all rows")
     figure.legend(
-        handles=[Patch(color=colour, label=label) for label, colour in BARS.values()],
-        loc="lower right",
-        ncols=3,
+        handles=[Patch(color=colour, label=label) for label, colour in BARS.values()], loc="lower right", ncols=3
     )
     return figure
 
@@ -108,10 +97,7 @@ def _emergence(cells: Sequence[Cell]) -> Figure:
         axes.set_title(f"step {history[frame]['step']:,}", size=9, pad=2)
     figure.text(0.02, 0.96, "Bloch Walk, as the transformer comes to hold it", weight="bold", size=11)
     by_step, by_loss, by_site = figure.subplots(
-        1,
-        3,
-        sharey=True,
-        gridspec_kw={"left": 0.07, "right": 0.98, "top": 0.52, "bottom": 0.16, "wspace": 0.1},
+        1, 3, sharey=True, gridspec_kw={"left": 0.07, "right": 0.98, "top": 0.52, "bottom": 0.16, "wspace": 0.1}
     )
     for cell, colour in zip(cells, (BLUE, AMBER), strict=True):
         for seed, results in enumerate(cell.results):
@@ -121,11 +107,8 @@ def _emergence(cells: Sequence[Cell]) -> Figure:
                 errors = np.array([frame[key] for frame in history]) / history[0][key]
                 by_step.plot([frame["step"] for frame in history], errors, **look)
                 by_loss.plot([max(frame["excess"], 1e-12) for frame in history], errors, **look)
-                sites = [
-                    *(scores[target] for scores in results["sites"].values()),
-                    bar_scores(results, target),
-                ]
-                errors = np.array([scores["rmse"] for scores in sites]) / history[0][key]
+                sites = [*(scores[target] for scores in results["sites"].values()), bar_scores(results, target)]
+                errors = np.array([scores["rmse"] for scores in sites if scores]) / history[0][key]
                 by_site.plot([*range(len(sites) - 1), len(cells[0].results[0]["sites"])], errors, **look)
     layers = len(cells[0].results[0]["sites"]) - 2
     by_site.set_xticks(range(layers + 3), ["input", *(f"L{at + 1}" for at in range(layers)), "norm", "all"])
@@ -140,9 +123,7 @@ def _emergence(cells: Sequence[Cell]) -> Figure:
         "True beliefs": (MUTED, "-"),
         "Markov-3 beliefs": (MUTED, "--"),
     }
-    handles = [
-        Line2D([], [], color=colour, ls=dashes, label=label) for label, (colour, dashes) in keys.items()
-    ]
+    handles = [Line2D([], [], color=colour, ls=dashes, label=label) for label, (colour, dashes) in keys.items()]
     figure.legend(handles=handles, loc="lower center", ncols=4)
     return figure
 
@@ -154,9 +135,7 @@ def _cosines(grid: Grid, processes: Sequence[str]) -> Figure:
         for process, axes in zip(processes, row, strict=True):
             cell = grid[process, network]
             for target, colour in (("markov_3", BLUE), ("beliefs", AMBER)):
-                scores = [
-                    found["cosine_r2"] for results in cell.results if (found := bar_scores(results, target))
-                ]
+                scores = [found["cosine_r2"] for results in cell.results if (found := bar_scores(results, target))]
                 mean, margin = mean_and_margin(scores)
                 label = f"{BARS[target][0]}, R² {mean:.4f}" + (f" ± {margin:.1g}" if margin else "")
                 pairs = cell.geometry[f"cosines_{target}"]
@@ -165,8 +144,6 @@ def _cosines(grid: Grid, processes: Sequence[str]) -> Figure:
             axes.axline((0, 0), slope=1, color=FAINT, linewidth=0.8, zorder=0)
             axes.set_title(f"{PROCESS_NAMES[process]}, {NETWORK_NAMES[network]}", size=9.5)
             axes.legend(loc="lower right", bbox_to_anchor=(0.95, 0), handletextpad=0)
-    figure.supxlabel(
-        "cosine between two contexts' true beliefs (R² is over all pairs; a sample is drawn)", size=9.5
-    )
+    figure.supxlabel("cosine between two contexts' true beliefs (R² is over all pairs; a sample is drawn)", size=9.5)
     figure.supylabel("cosine between the beliefs read from the network", size=9.5)
     return figure

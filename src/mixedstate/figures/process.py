@@ -59,9 +59,7 @@ def geometry_figure(source: GHMM | Contexts | MixedStates) -> Figure:
     _, rows, groups = np.unique(marks.round(11), return_index=True, return_inverse=True)
     beliefs, laws, weights = beliefs[rows], laws[rows], np.maximum(np.bincount(groups, weights), 1e-300)
     figure = Figure(figsize=(7.4, 4.1))
-    left, right = figure.subplots(
-        1, 2, gridspec_kw={"left": 0.05, "right": 0.97, "top": 0.84, "bottom": 0.07}
-    )
+    left, right = figure.subplots(1, 2, gridspec_kw={"left": 0.05, "right": 0.97, "top": 0.84, "bottom": 0.07})
     figure.suptitle(f"{shortened(process.name, 50)}, {extent}", fontsize=10)
     law_view = principal_view(laws, weights)
     for axes, title, panel, vectors, names in (
@@ -73,9 +71,7 @@ def geometry_figure(source: GHMM | Contexts | MixedStates) -> Figure:
         axes.set_title(title, pad=12)
         _caption(axes, panel, names)
         if len(rows) <= _NAMED:
-            _name_points(
-                axes, panel(vectors)[np.argsort(rows), :2], [word(row) or "∅" for row in np.sort(rows)]
-            )
+            _name_points(axes, panel(vectors)[np.argsort(rows), :2], [word(row) or "∅" for row in np.sort(rows)])
     return figure
 
 

@@ -34,9 +34,7 @@ def network_name(results: Results) -> str:
 
 def stored_view(geometry: Geometry) -> View:
     outline = geometry["outline"]
-    return View(
-        np.eye(geometry["true"].shape[1]), outline if len(outline) else None, bool(geometry["to_scale"])
-    )
+    return View(np.eye(geometry["true"].shape[1]), outline if len(outline) else None, bool(geometry["to_scale"]))
 
 
 def cloud(axes: Axes, geometry: Geometry, learned: bool) -> None:
@@ -64,9 +62,7 @@ def geometry_figure(results: Results, geometry: Geometry) -> Figure:
     for row, (label, colour, scores) in enumerate(bars):
         axes.barh(row, scores["heldout_rmse"], 0.22, color=colour)
         axes.text(0, row - 0.36, label, color=colour if colour != GREY else MUTED, weight="bold", va="center")
-        note = (
-            f"{scores['heldout_rmse']:.2g}    R² {scores['heldout_r2']:.4f}    all rows {scores['rmse']:.2g}"
-        )
+        note = f"{scores['heldout_rmse']:.2g}    R² {scores['heldout_r2']:.4f}    all rows {scores['rmse']:.2g}"
         axes.text(0, row - 0.21, note, size=8.5, va="center")
     axes.set(ylim=(2.35, -0.6), yticks=[], xlabel="held-out RMSE", xlim=(0, None))
     axes.spines["left"].set_visible(False)
@@ -77,9 +73,7 @@ def geometry_figure(results: Results, geometry: Geometry) -> Figure:
 
 def _plot(axes: Axes, x: Sequence, y: Sequence, **style: Any) -> None:
     values = np.array(y, float)
-    axes.plot(
-        x, np.maximum(values, 1e-12), **{"marker": "o" if len(x) < 40 else "", "markersize": 3, **style}
-    )
+    axes.plot(x, np.maximum(values, 1e-12), **{"marker": "o" if len(x) < 40 else "", "markersize": 3, **style})
 
 
 @styled
@@ -109,9 +103,7 @@ def details_figure(results: Results, log: Sequence[Mapping[str, float]]) -> Figu
                 **({"zorder": 3} if target == "beliefs" else {"linewidth": 3.5, "alpha": 0.5, "marker": ""}),
             )
     every = -(-len(sites) // 8)
-    axes.set_xticks(
-        range(0, len(sites), every), [site[-14:] for site in sites][::every], rotation=30, ha="right"
-    )
+    axes.set_xticks(range(0, len(sites), every), [site[-14:] for site in sites][::every], rotation=30, ha="right")
     axes.set_title("Variance left at each site (1 - R²)")
     figure.legend(loc="lower left", ncols=4, bbox_to_anchor=(0.04, 0))
     lengths = range(1, results["contexts"]["length"] + 1)

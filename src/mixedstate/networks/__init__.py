@@ -1,0 +1,1 @@
+"""Architectures, training and outside models. Only this package imports torch."""

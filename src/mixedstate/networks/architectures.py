@@ -35,9 +35,7 @@ def choose_device(name: str) -> torch.device:
     try:
         return torch.zeros(1, device=name).cpu().to(name).device
     except (RuntimeError, AssertionError, ImportError):
-        raise ValueError(
-            f"There is no device {name!r} here. Use auto or cpu, or cuda where there is a GPU."
-        ) from None
+        raise ValueError(f"There is no device {name!r} here. Use auto or cpu, or cuda where there is a GPU.") from None
 
 
 def gpu_count() -> int:

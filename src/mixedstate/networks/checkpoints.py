@@ -37,10 +37,7 @@ def _lens_views(network: Transformer) -> Iterator[tuple[str, Tensor]]:
         for part, letter in enumerate("QKV"):
             yield f"{at}.attn.W_{letter}", block.qkv.weight.view(3, *heads, -1)[part].mT  # [head, width, d]
             yield f"{at}.attn.b_{letter}", block.qkv.bias.view(3, *heads)[part]
-        yield from (
-            (f"{at}.attn.W_O", block.mix.weight.T.unflatten(0, heads)),
-            (f"{at}.attn.b_O", block.mix.bias),
-        )
+        yield from ((f"{at}.attn.W_O", block.mix.weight.T.unflatten(0, heads)), (f"{at}.attn.b_O", block.mix.bias))
         if block.feed is not None:
             yield from norm(f"{at}.ln2", block.feed[0])
             for name, layer in (("in", block.feed[1]), ("out", block.feed[3])):
@@ -64,9 +61,7 @@ def _fill(views: Mapping[str, Tensor], weights: Mapping[str, Tensor], kind: str)
                 "Use ms.wrap on the model itself."
             )
         if not weights[key].isfinite().all():
-            raise ValueError(
-                f"{key!r} holds NaN or infinity. Use a checkpoint from before training diverged."
-            )
+            raise ValueError(f"{key!r} holds NaN or infinity. Use a checkpoint from before training diverged.")
         view.copy_(weights[key])
 
 
@@ -87,12 +82,7 @@ def _transformer(weights: Mapping[str, Tensor], activation: str, norm: str) -> T
             raise ValueError(f"{key!r} is not the plain causal mask. Use ms.wrap on the model itself.")
     heads, width, head_width = weights["blocks.0.attn.W_Q"].shape
     hidden = weights["blocks.0.mlp.W_in"].shape[-1] if "blocks.0.mlp.W_in" in weights else 0
-    sizes = (
-        len(weights["embed.W_E"]),
-        len(weights["pos_embed.W_pos"]),
-        width,
-        _layers(weights, "blocks.{}.attn.W_Q"),
-    )
+    sizes = (len(weights["embed.W_E"]), len(weights["pos_embed.W_pos"]), width, _layers(weights, "blocks.{}.attn.W_Q"))
 
     def make_norm(size: int) -> nn.Module:
         return nn.Identity() if norm == "none" else nn.LayerNorm(size, elementwise_affine=norm == "LN")
@@ -106,21 +96,15 @@ def _transformer(weights: Mapping[str, Tensor], activation: str, norm: str) -> T
 def _recurrent(weights: Mapping[str, Tensor]) -> Recurrent:
     gates, width = weights["rnn.weight_hh_l0"].shape
     kind = {4: "lstm", 3: "gru"}.get(gates // width, "rnn")
-    network = Recurrent(
-        kind, weights["rnn.weight_ih_l0"].shape[-1], width, _layers(weights, "rnn.weight_hh_l{}")
-    )
-    views: dict[str, Tensor] = {
-        f"output_layer.{name}": value for name, value in network.output.named_parameters()
-    }
+    network = Recurrent(kind, weights["rnn.weight_ih_l0"].shape[-1], width, _layers(weights, "rnn.weight_hh_l{}"))
+    views: dict[str, Tensor] = {f"output_layer.{name}": value for name, value in network.output.named_parameters()}
     for number, layer in enumerate(network.layers):
         views |= {f"rnn.{name[:-1]}{number}": value for name, value in layer.named_parameters()}
     _fill(views, weights, kind.upper())
     return network
 
 
-def load_network(
-    source: str | Path | Mapping[str, Tensor], activation: str = "relu", norm: str = "LN"
-) -> Network:
+def load_network(source: str | Path | Mapping[str, Tensor], activation: str = "relu", norm: str = "LN") -> Network:
     """A network from a state dict or its file (.pt or .safetensors). No code in the file is run.
 
     It is a HookedTransformer's, or that of a torch LSTM, GRU or RNN under `rnn.` with an `output_layer.`.
@@ -139,15 +123,9 @@ def load_network(
         )
     try:
         with torch.random.fork_rng(devices=[]):
-            return (
-                _recurrent(weights)
-                if "rnn.weight_hh_l0" in weights
-                else _transformer(weights, activation, norm)
-            )
+            return _recurrent(weights) if "rnn.weight_hh_l0" in weights else _transformer(weights, activation, norm)
     except KeyError as missing:
-        raise ValueError(
-            f"The checkpoint lacks {missing}. Build the model yourself, and use ms.wrap."
-        ) from None
+        raise ValueError(f"The checkpoint lacks {missing}. Build the model yourself, and use ms.wrap.") from None
 
 
 def from_transformer_lens(
@@ -161,12 +139,8 @@ def from_transformer_lens(
 def to_transformer_lens(network: Network) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """A transformer as TransformerLens's configuration, and a state dict with HookedTransformer's names."""
     if not isinstance(network, Transformer):
-        raise ValueError(
-            f"Only transformers export to TransformerLens, and this is a {type(network).__name__}."
-        )
-    weights = {
-        key: view.cpu().clone(memory_format=torch.contiguous_format) for key, view in _lens_views(network)
-    }
+        raise ValueError(f"Only transformers export to TransformerLens, and this is a {type(network).__name__}.")
+    weights = {key: view.cpu().clone(memory_format=torch.contiguous_format) for key, view in _lens_views(network)}
     block = network.blocks[0]
     assert isinstance(block, Block)
     names = {repr(make()): name for name, make in _ACTIVATIONS.items()}
@@ -185,7 +159,4 @@ def to_transformer_lens(network: Network) -> tuple[dict[str, Any], dict[str, Ten
     }
     if block.feed is None:
         return config | {"attn_only": True}, weights
-    return config | {
-        "d_mlp": len(weights["blocks.0.mlp.b_in"]),
-        "act_fn": names[repr(block.feed[2])],
-    }, weights
+    return config | {"d_mlp": len(weights["blocks.0.mlp.b_in"]), "act_fn": names[repr(block.feed[2])]}, weights

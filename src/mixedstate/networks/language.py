@@ -27,9 +27,7 @@ class LanguageModel(Network):
 
     def trace(self, prefixes: Prefixes, edit: Edit | None = None) -> tuple[Tensor, dict[str, Tensor]]:
         tokens = prefixes.sequences
-        output = self.model(
-            tokens, attention_mask=torch.ones_like(tokens), output_hidden_states=True, use_cache=False
-        )
+        output = self.model(tokens, attention_mask=torch.ones_like(tokens), output_hidden_states=True, use_cache=False)
         states = [prefixes.pick(state.transpose(0, 1)) for state in output.hidden_states]
         sites = {f"layer{number}" if number else "embedding": state for number, state in enumerate(states)}
         return prefixes.pick(output.logits.transpose(0, 1)), sites
@@ -49,7 +47,7 @@ class _Reader(Translated):
 
 def _spell(tokenizer: Any, words: Sequence[str], name: str) -> tuple[str, list[int]]:
     """What goes before each word, and its one token, checked on a text that has every pair of words."""
-    pairs = np.indices((len(words), len(words))).T.ravel()
+    pairs = np.indices((len(words), len(words))).T.ravel().tolist()
     for gap in (" ", ""):
         spelled = [tokenizer.encode(gap + word, add_special_tokens=False) for word in words]
         ids = [tokens[0] for tokens in spelled if len(tokens) == 1 and tokens[0] != tokenizer.unk_token_id]
@@ -77,15 +75,11 @@ def load_language_model(
         raise ValueError(
             f"The model {name!r} could not be loaded ({reason}). Check the name, and the network."
         ) from None
-    whole = (
-        model.get_output_embeddings()
-    )  # a third or more of a small model's work, nearly all for other tokens
+    whole = model.get_output_embeddings()  # a third or more of a small model's work, nearly all for other tokens
     head = nn.utils.skip_init(nn.Linear, whole.in_features, len(ids), bias=whole.bias is not None)
     head.load_state_dict({key: value[ids] for key, value in whole.state_dict().items()})
     model.set_output_embeddings(head)
     inner = LanguageModel(model)
     if start_token is not None and start_token not in range(inner.symbols):
-        raise ValueError(
-            f"{name} has no token {start_token}. Its own start token is {tokenizer.bos_token_id}."
-        )
+        raise ValueError(f"{name} has no token {start_token}. Its own start token is {tokenizer.bos_token_id}.")
     return _Reader(inner, ids, start_token), gap

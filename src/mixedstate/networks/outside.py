@@ -31,9 +31,7 @@ class Wrapped(Network):
 
     def _call(self, tokens: Tensor, visit: Any) -> Tensor:
         modes = [(part, part.training) for part in self.module.modules()]
-        hooks = [
-            self.module.get_submodule(site).register_forward_hook(partial(visit, site)) for site in self.sites
-        ]
+        hooks = [self.module.get_submodule(site).register_forward_hook(partial(visit, site)) for site in self.sites]
         try:
             with torch.backends.cudnn.flags(enabled=not torch.is_grad_enabled()):  # its RNNs need train mode
                 return _tensor(self.module.eval()(tokens))
@@ -48,9 +46,7 @@ class Wrapped(Network):
 
         def visit(site: str, _module: nn.Module, _inputs: Any, output: Any) -> Any:
             axes = (0, 1, 2) if self._position_first[site] else (1, 0, 2)
-            sites[site] = prefixes.pick(
-                _tensor(output).permute(axes)
-            ).clone()  # later layers may work in place
+            sites[site] = prefixes.pick(_tensor(output).permute(axes)).clone()  # later layers may work in place
             if not edit:
                 return None
             sites[site] = edit(site, sites[site], slice(0, len(prefixes)))
@@ -78,9 +74,7 @@ class Wrapped(Network):
         shapes: dict[str, list[tuple[int, ...]]] = {site: [] for site in self.sites}
         logits = self._call(
             torch.zeros((7, length), dtype=torch.long, device=self.device),
-            lambda site, _module, _inputs, output: shapes[site].append(
-                tuple(getattr(_tensor(output), "shape", ()))
-            ),
+            lambda site, _module, _inputs, output: shapes[site].append(tuple(getattr(_tensor(output), "shape", ()))),
         )
         if not isinstance(logits, Tensor) or logits.dim() != 3 or logits.shape[:2] != (7, length):
             raise ValueError(
@@ -109,9 +103,10 @@ def wrap(module: nn.Module, sites: Sequence[str], window: int | None = None) -> 
         raise ValueError(f"A torch module with parameters is needed, and this is a {type(module).__name__}.")
     sites = [sites] if isinstance(sites, str) else list(dict.fromkeys(sites or []))
     known = [name for name, _ in module.named_modules() if name]
-    for site in sites or [None]:
+    for site in sites or [""]:
         if site not in known:
-            raise ValueError(f"The module has no site {site!r}. Give `sites` from: {', '.join(known)}.")
+            fault = f"The module has no site {site!r}" if site else "No site is named"
+            raise ValueError(f"{fault}. Give `sites` from: {', '.join(known)}.")
     network = Wrapped(module, sites, window)
     network.inspect()
     check_causal(network, min(window or 5, 5))
@@ -134,9 +129,7 @@ def check_causal(network: Network, length: int) -> None:
                 f"The network failed on sequences of {length} tokens ({error}). If they are longer than its "
                 "window, use a shorter context."
             ) from error
-        return {
-            name: prefixes.spread(values).float() for name, values in (sites | {"logits": logits}).items()
-        }
+        return {name: prefixes.spread(values).float() for name, values in (sites | {"logits": logits}).items()}
 
     if length > _CHECKED:  # once, to meet the end of a window that the network does not declare
         outputs(tokens[:1])
@@ -191,8 +184,8 @@ def symbol_ids(
     starts = [] if start_token is None else [start_token]
     size = size or (symbols + len(starts) if vocabulary is None else max([*vocabulary, *starts]) + 1)
     ids = [token for token in range(size) if token != start_token] if vocabulary is None else list(vocabulary)
-    for token in (token for token in ids + starts if token not in range(size)):
-        raise ValueError(f"The network has no token {token!r}. Use ids 0 to {size - 1}.")
+    if outside := [token for token in ids + starts if token not in range(size)]:
+        raise ValueError(f"The network has no token {outside[0]!r}. Use ids 0 to {size - 1}.")
     if len(ids) != symbols or len(set(ids)) != symbols:
         raise ValueError(
             f"The network's vocabulary has {len(set(ids))} tokens{' and a start' * len(starts)}, and the process "

@@ -1,18 +1,28 @@
-"""A network as a plain function on arrays, for code that knows nothing of torch."""
-
-from collections.abc import Callable
+"""A network's predictions as plain arrays, for code that knows nothing of torch."""
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mixedstate.networks.base import Network
 
+Shift = tuple[str, int, np.ndarray]  # a site, a position, and what to add there: [sequence, width]
 
-def predictor_of(network: Network) -> Callable[[np.ndarray], np.ndarray]:
-    """Tokens [batch, position] -> the probabilities of the next token, [batch, position, symbol]."""
 
-    @torch.no_grad()
-    def predict(tokens: np.ndarray) -> np.ndarray:
-        return network(tokens).cpu().double().softmax(-1).numpy()
+@torch.no_grad()
+def predictions(network: Network, tokens: np.ndarray, shift: Shift | None = None) -> np.ndarray:
+    """Tokens [sequence, position] -> next-token laws [sequence, position, symbol]."""
 
-    return predict
+    def edit(at: str, values: Tensor, nodes: slice) -> Tensor:
+        assert shift
+        site, position, moves = shift
+        first = position * len(tokens)
+        if at != site or not nodes.start <= first < nodes.stop:
+            return values
+        values = values.clone()
+        values[first - nodes.start :][: len(tokens)] += torch.tensor(moves).to(values)
+        return values
+
+    prefixes = network.prefixes(tokens)
+    logits = prefixes.spread(network.trace(prefixes, edit if shift else None)[0]).transpose(0, 1)
+    return logits.cpu().double().softmax(-1).numpy()

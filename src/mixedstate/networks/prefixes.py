@@ -30,6 +30,8 @@ class Prefixes:
         self._slots = np.flatnonzero(self.new)
         self.paths = np.cumsum(self.new).reshape(self.new.shape) - 1  # [position, sequence] -> node
         self.shared = 1 - len(self) / self.new.size  # the part of the positions that need no work
+        # Working on nodes, rather than on whole sequences, pays for trees that are bushy and not deep.
+        self.bushy = self.shared > 0.6 and self.depth <= 32
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -78,7 +80,7 @@ class Prefixes:
     def attend(self, qkv: Tensor, scale: float) -> Tensor:
         """Each node's attention over itself and its ancestors: [node, 3, head, d] -> [node, head * d]."""
         attention = torch.nn.functional.scaled_dot_product_attention
-        if self.shared < 0.5:
+        if not self.bushy:
             q, k, v = self.spread(qkv).permute(2, 1, 3, 0, 4)  # each [sequence, head, position, d]
             return self.pick(attention(q, k, v, is_causal=True, scale=scale).permute(2, 0, 1, 3).flatten(2))
         members, mask, places = self._groups
@@ -116,9 +118,7 @@ def lineage(contexts: Contexts, leaves: np.ndarray) -> np.ndarray:
     return rows
 
 
-def cover(
-    contexts: Contexts, leaves: np.ndarray, device: torch.device
-) -> tuple[Prefixes, np.ndarray]:
+def cover(contexts: Contexts, leaves: np.ndarray, device: torch.device) -> tuple[Prefixes, np.ndarray]:
     """The forest above some full-length contexts, and the row of `contexts` that each of its nodes is."""
     rows = lineage(contexts, leaves)
     prefixes = Prefixes(contexts.tokens[rows].T, device, share=contexts.sequences is None)

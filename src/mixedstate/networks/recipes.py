@@ -43,9 +43,7 @@ def _is(process: GHMM, other: GHMM) -> bool:
     return mine.shape == theirs.shape and abs(mine - theirs).max() < 1e-9
 
 
-def choose_recipe(
-    name: str, process: GHMM, network: str, context: int, width: int, **overrides: Any
-) -> Recipe:
+def choose_recipe(name: str, process: GHMM, network: str, context: int, width: int, **overrides: Any) -> Recipe:
     """The named recipe, with any of `targets`, `optimizer`, `rate`, `batch` and `steps` that are not None."""
     given = {key: value for key, value in overrides.items() if value is not None}
     if name == "paper":
@@ -56,13 +54,6 @@ def choose_recipe(
     else:
         rate = 2e-3 if given.get("optimizer") == "adam" else 5.7e-3 * min(1, 64 / width) ** 0.5
         recipe = Recipe(
-            name,
-            "exact",
-            "soap",
-            rate,
-            min(32, max(8, 512 // context)),
-            None,
-            25,
-            growth=1 if "batch" in given else 3,
+            name, "exact", "soap", rate, min(32, max(8, 512 // context)), None, 25, growth=1 if "batch" in given else 3
         )
     return replace(recipe, **given)

@@ -28,7 +28,7 @@ class Recurrent(Network):
         values = sites["input"]
         for number, layer in enumerate(self.layers, 1):
             site = f"layer{number}"
-            if edit or prefixes.shared > 0.75:
+            if edit or (prefixes.bushy and len(prefixes) > 64 * prefixes.depth):
                 values = _by_level(layer, site, values, prefixes, edit)
             else:  # one call on whole sequences beats many small ones, though it repeats shared prefixes
                 values = prefixes.pick(layer(prefixes.spread(values))[0])
@@ -46,9 +46,7 @@ class Recurrent(Network):
         """Recurrent layers bear a higher rate than a transformer's, and the token weights a higher one still."""
         scales: dict[Tensor, float] = dict.fromkeys(self.layers.parameters(), 1.4)
         return (
-            scales
-            | dict.fromkeys(self.output.parameters(), 2.0)
-            | {self.get_parameter("layers.0.weight_ih_l0"): 8.0}
+            scales | dict.fromkeys(self.output.parameters(), 2.0) | {self.get_parameter("layers.0.weight_ih_l0"): 8.0}
         )
 
 

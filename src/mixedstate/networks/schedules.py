@@ -68,9 +68,7 @@ class Linear(Schedule):
     start: int = 0
 
     def rate(self, step: int) -> float:
-        return self.peak * min(
-            1, (step - self.start + 1) / _WARM_UP, (self.end - step) / (self.end - self.fall)
-        )
+        return self.peak * min(1, (step - self.start + 1) / _WARM_UP, (self.end - step) / (self.end - self.fall))
 
 
 @dataclass

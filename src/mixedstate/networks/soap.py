@@ -4,9 +4,8 @@ On networks this small a packaged optimiser spends its time on calls, matrix by 
 matrix is cut into square tiles and all tiles are stacked, so a step is a dozen batched operations.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,22 +19,18 @@ _REFRESH, _FIRST_REFRESHES = 10, (2, 3, 5, 8, 12)
 _WHITENING, _DAMPING = 0.75, 2e-4
 
 
-class Soap(torch.optim.Optimizer):
+class Soap:
     """Matrices get SOAP and vectors plain Adam. `scales` multiplies the rate of the parameters in it."""
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, scales: Mapping[Tensor, float]) -> None:
-        super().__init__(parameters, {"lr": lr})
-        everything = self.param_groups[0]["params"]
-        matrices, self._vectors = (
-            [p for p in everything if (p.dim() > 1) == wanted] for wanted in (True, False)
-        )
+    def __init__(self, parameters: Sequence[Tensor], scales: Mapping[Tensor, float]) -> None:
+        matrices, self._vectors = ([p for p in parameters if (p.dim() > 1) == wanted] for wanted in (True, False))
         self._side = side = min(_TILE, max((max(p.flatten(1).shape) for p in matrices), default=1))
         self._cuts = [
             (p, (slice(row, row + side), slice(column, column + side)))
             for p in matrices
             for row, column in product(*(range(0, size, side) for size in p.flatten(1).shape))
         ]
-        first, sizes = everything[0], [p.numel() for p in self._vectors]
+        first, sizes = parameters[0], [p.numel() for p in self._vectors]
         self._tiled = len(self._cuts) * side**2
         self._gradient, self._update = first.new_zeros(2, self._tiled + sum(sizes))
         self._pieces = self._cut(lambda p: p.detach())
@@ -51,8 +46,7 @@ class Soap(torch.optim.Optimizer):
         owners = [*(p for p, _ in self._cuts), *self._vectors]
         self._scaled = [(u, scales[p]) for p, u in zip(owners, self._updates, strict=True) if p in scales]
         sides = (2, len(self._cuts), side, side)  # [left or right, tile, side, side]
-        self._state = first
-        self.state[first] = {
+        self._state = {
             "step": torch.zeros((), dtype=torch.float64),
             "mean": torch.zeros_like(self._gradient),
             "square": torch.zeros_like(self._gradient),
@@ -60,26 +54,28 @@ class Soap(torch.optim.Optimizer):
             "covariance": first.new_zeros(sides),  # like the two moments, it is kept in the basis
         }
 
-    def _cut(self, take: Any) -> list[Tensor]:
-        return [
-            *(take(p).view(len(p), -1)[at] for p, at in self._cuts),
-            *(take(p).view(-1) for p in self._vectors),
-        ]
+    def state(self) -> dict[str, Tensor]:
+        return self._state
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        for name, value in state.items():
+            self._state[name].copy_(value)
+
+    def _cut(self, take: Callable[[Tensor], Tensor]) -> list[Tensor]:
+        return [*(take(p).view(len(p), -1)[at] for p, at in self._cuts), *(take(p).view(-1) for p in self._vectors)]
 
     def _tiles(self, flat: Tensor) -> Tensor:
         return flat[: self._tiled].view(-1, self._side, self._side)
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        state = self.state[self._state]
+    def step(self, rate: float) -> None:
+        state = self._state
         step = int(state["step"].add_(1))
         if step % _REFRESH == 0 or step in _FIRST_REFRESHES:
             self._refresh(state)
         gradient, update, (left, right) = self._gradient, self._update, state["basis"]
         tiles = self._tiles(gradient).zero_()
-        torch._foreach_copy_(
-            self._gradients, self._cut(lambda p: torch.zeros_like(p) if p.grad is None else p.grad)
-        )
+        torch._foreach_copy_(self._gradients, self._cut(lambda p: torch.zeros_like(p) if p.grad is None else p.grad))
         torch.bmm(left.mT @ tiles, right, out=tiles)
         if step % 2 == 0 or step < 2 * _REFRESH:
             self._accumulate(state["covariance"], tiles, whiten=step > 3)
@@ -90,7 +86,7 @@ class Soap(torch.optim.Optimizer):
         torch.bmm(left @ self._tiles(update), right.mT, out=self._tiles(update))
         for piece, scale in self._scaled:
             piece.mul_(scale)
-        rate = self.param_groups[0]["lr"] * (1 - _SQUARE**step) ** 0.5 / (1 - _MEAN**step)
+        rate *= (1 - _SQUARE**step) ** 0.5 / (1 - _MEAN**step)
         torch._foreach_add_(self._pieces, self._updates, alpha=-rate)
 
     @staticmethod
@@ -98,9 +94,7 @@ class Soap(torch.optim.Optimizer):
         rows = columns = tiles
         if whiten:
             variances = covariance.diagonal(dim1=-2, dim2=-1)
-            scales = (variances / variances.mean(-1, keepdim=True).clamp_min(1e-37) + _DAMPING) ** (
-                -_WHITENING / 2
-            )
+            scales = (variances / variances.mean(-1, keepdim=True).clamp_min(1e-37) + _DAMPING) ** (-_WHITENING / 2)
             rows, columns = tiles * scales[1][:, None, :], tiles * scales[0][:, :, None]
         covariance[0].baddbmm_(rows, rows.mT, beta=_COVARIANCE**2)
         covariance[1].baddbmm_(columns.mT, columns, beta=_COVARIANCE**2)
@@ -117,5 +111,5 @@ class Soap(torch.optim.Optimizer):
         (left, right), mean, square = turn, self._tiles(state["mean"]), self._tiles(state["square"])
         mean.copy_(left.mT @ mean @ right)
         square.copy_(left.square().mT @ square @ right.square())
-        state["basis"], state["covariance"] = state["basis"] @ turn, turn.mT @ covariance @ turn
-        state["covariance"].diagonal(dim1=-2, dim2=-1).abs_()
+        state["basis"].copy_(state["basis"] @ turn)
+        covariance.copy_(turn.mT @ covariance @ turn).diagonal(dim1=-2, dim2=-1).abs_()

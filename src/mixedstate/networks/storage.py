@@ -16,10 +16,7 @@ _NOTES = "notes"
 
 def pack(tensors: Mapping[str, Tensor], notes: object = None) -> bytes:
     """safetensors bytes. `notes`, if any, travel as JSON in a tensor of bytes."""
-    own = {
-        name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for name, value in tensors.items()
-    }
+    own = {name: value.detach().cpu().clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
     if notes is not None:
         own[_NOTES] = torch.tensor(list(json.dumps(notes).encode()), dtype=torch.uint8)
     return safetensors.torch.save(own)
@@ -29,9 +26,7 @@ def unpack(content: bytes) -> tuple[dict[str, Tensor], Any]:
     try:
         tensors = safetensors.torch.load(content)
     except safetensors.SafetensorError as error:
-        raise ValueError(
-            f"A checkpoint is damaged ({error}). Copy it again, or train into a new folder."
-        ) from None
+        raise ValueError(f"A checkpoint is damaged ({error}). Copy it again, or train into a new folder.") from None
     return tensors, json.loads(bytes(tensors.pop(_NOTES).tolist())) if _NOTES in tensors else None
 
 
@@ -40,9 +35,7 @@ def load_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
         network.load_state_dict(weights)
     except RuntimeError as error:
         reason = str(error).splitlines()[1].strip()[:200]
-        raise ValueError(
-            f"The checkpoint is not of this network ({reason}). Use the one that made it."
-        ) from None
+        raise ValueError(f"The checkpoint is not of this network ({reason}). Use the one that made it.") from None
 
 
 def fingerprint(network: nn.Module) -> str:
@@ -57,14 +50,7 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
         content = torch.load(path, map_location="cpu", weights_only=True)
-    except (
-        pickle.UnpicklingError,
-        RuntimeError,
-        EOFError,
-        KeyError,
-        IndexError,
-        safetensors.SafetensorError,
-    ):
+    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, safetensors.SafetensorError):
         content = None
     if isinstance(content, Mapping):
         for candidate in (content, *content.values()):

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from mixedstate.networks.adam import Adam
 from mixedstate.networks.base import Network
 from mixedstate.networks.batches import TreeBatches, sampled_batch
 from mixedstate.networks.evaluation import Capture, divergence
@@ -32,12 +31,8 @@ class Trainer:
         self.network, self.recipe, self._contexts, self._seed = network, recipe, contexts, seed
         self.schedule, self.step, self.seconds = recipe.schedule(), 0, 0.0
         self._running: list[float] = []
-        parameters = [p for p in network.parameters() if p.requires_grad]
-        self._optimizer: torch.optim.Optimizer = (
-            Soap(parameters, recipe.rate, network.rate_scales())
-            if recipe.optimizer == "soap"
-            else torch.optim.Adam(parameters, recipe.rate, fused=True)
-        )
+        self._parameters = parameters = [p for p in network.parameters() if p.requires_grad]
+        self._optimizer = Soap(parameters, network.rate_scales()) if recipe.optimizer == "soap" else Adam(parameters)
         exact = recipe.targets == "exact"
         self._batches = (
             TreeBatches(contexts, network.device)
@@ -74,16 +69,12 @@ class Trainer:
                 f"Training diverged at step {self.step}: the loss is {excess:.3g} nats above the optimum. "
                 f"Use a rate below {self.recipe.rate:g}."
             )
-        targets = (
-            torch.tensor(batch.next_token).to(logits)
-            if batch.sampled is None
-            else torch.tensor(batch.sampled)
-        )
+        targets = torch.tensor(batch.next_token).to(logits) if batch.sampled is None else torch.tensor(batch.sampled)
         losses = torch.nn.functional.cross_entropy(logits, targets.to(logits.device), reduction="none")
-        self._optimizer.zero_grad()
+        for parameter in self._parameters:
+            parameter.grad = None
         (losses @ torch.tensor(batch.weights).to(logits)).backward()
-        self._optimizer.param_groups[0]["lr"] = rate
-        self._optimizer.step()
+        self._optimizer.step(rate)
         self._running.append(excess)
 
     def _review(self, record: dict[str, float]) -> None:
@@ -91,9 +82,7 @@ class Trainer:
 
         def validate() -> float:
             with _threads(self._threads):
-                record["validation"] = Capture(self.network, contexts).excess(
-                    contexts.probabilities / contexts.depth
-                )
+                record["validation"] = Capture(self.network, contexts).excess(contexts.probabilities / contexts.depth)
             return record["validation"]
 
         optimal = float(contexts.optimal_loss.mean())
@@ -102,29 +91,18 @@ class Trainer:
     def save(self) -> bytes:
         """The weights, the optimiser and the schedule. A step's random draws follow from its number."""
         tensors = {f"network.{name}": value for name, value in self.network.state_dict().items()}
-        for index, state in self._optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer.{index}.{name}": value for name, value in state.items()}
-        progress = {
-            "step": self.step,
-            "seconds": self.seconds,
-            "running": self._running,
-            "threads": self._threads,
-        }
+        tensors |= {f"optimizer.{name}": value for name, value in self._optimizer.state().items()}
+        progress = {"step": self.step, "seconds": self.seconds, "running": self._running, "threads": self._threads}
         return pack(tensors, progress | {"schedule": asdict(self.schedule)})
 
     def restore(self, content: bytes) -> None:
         tensors, progress = unpack(content)
-        weights: dict[str, Tensor] = {}
-        states: dict[int, dict[str, Any]] = {}
-        for key, value in tensors.items():
-            owner, name = key.split(".", 1)
-            if owner == "network":
-                weights[name] = value
-            else:
-                index, name = name.split(".")
-                states.setdefault(int(index), {})[name] = value.clone()
+        weights, state = (
+            {key.removeprefix(owner): value for key, value in tensors.items() if key.startswith(owner)}
+            for owner in ("network.", "optimizer.")
+        )
         load_weights(self.network, weights)
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": states})
+        self._optimizer.restore(state)
         self.schedule = replace(self.schedule, **progress["schedule"])
         self.step, self.seconds = progress["step"], progress["seconds"]
         self._running, self._threads = progress["running"], progress["threads"]

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from mixedstate.networks.base import Edit, Network
 from mixedstate.networks.prefixes import Prefixes
 
-Norm, Activation = Callable[[int], nn.Module], Callable[[], nn.Module]
+Norm = Callable[[int], nn.Module]
+Activation = Callable[[], nn.Module]
 
 # The fast recipe's starting weights as multiples of the paper's, by the end of a layer's name.
 _FAST_GAINS = {"position": 1.4, "qkv": 0.16, "mix": 0.22, "feed.1": 0.2, "feed.3": 0.22, "output": 0.0}
@@ -54,9 +55,7 @@ class Transformer(Network):
         self.symbols, self.window = symbols, window
         self.embedding = nn.Embedding(symbols, width)
         self.position = nn.Embedding(window, width)
-        self.blocks = nn.ModuleList(
-            Block(width, heads, head_width, hidden, norm, activation) for _ in range(layers)
-        )
+        self.blocks = nn.ModuleList(Block(width, heads, head_width, hidden, norm, activation) for _ in range(layers))
         self.final_norm = norm(width)
         self.output = nn.Linear(width, symbols)
 

@@ -1,0 +1,1 @@
+"""Plain arrays in; fitted maps, scores and the verdict out."""

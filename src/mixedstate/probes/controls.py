@@ -48,24 +48,17 @@ def _tables(truth: Truth, values: np.ndarray, split: Split) -> Iterator[tuple[in
             yield length, _scores(values, guesses, split)
 
 
-def without_network(
-    truth: Truth, targets: Mapping[str, np.ndarray], split: Split, seed: int
-) -> dict[str, dict]:
+def without_network(truth: Truth, targets: Mapping[str, np.ndarray], split: Split, seed: int) -> dict[str, dict]:
     """{target: {control: held-out scores}} for probes that see only recent tokens or the next-token law."""
     symbols = truth.next_token.shape[1]
     back = max(1, min(truth.recent.shape[1], _ADDITIVE_COLUMNS // symbols))
     batches = np.array_split(np.arange(len(truth.weights)), len(truth.weights) // _BATCH + 1)
     inputs = {
-        "recent_additive": lambda at: (truth.recent[at, :back, None] == np.arange(symbols)).reshape(
-            len(at), -1
-        ),
+        "recent_additive": lambda at: (truth.recent[at, :back, None] == np.arange(symbols)).reshape(len(at), -1),
         "next_token_and_logs": lambda at: np.c_[truth.next_token[at], truth.log_next_token[at]],
     }
     wanted = {name: Target(values) for name, values in targets.items()}
-    fits = {
-        name: regress(((at, read(at)) for at in batches), wanted, split, seed)
-        for name, read in inputs.items()
-    }
+    fits = {name: regress(((at, read(at)) for at in batches), wanted, split, seed) for name, read in inputs.items()}
     fits["next_token"] = fits["next_token_and_logs"].restrict(list(wanted), slice(0, symbols))
     return {
         name: {f"last_{length}": scores for length, scores in _tables(truth, values, split)}

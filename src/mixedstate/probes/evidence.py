@@ -10,7 +10,7 @@ import numpy as np
 from mixedstate.probes.controls import next_token_shuffles, without_network
 from mixedstate.probes.cosines import cosine_pairs, cosine_r2
 from mixedstate.probes.fit import affine
-from mixedstate.probes.regression import Regression, Target, regress
+from mixedstate.probes.regression import Regression, Target, check_width, regress
 from mixedstate.probes.rows import Keeper, Split, split_rows, thin
 from mixedstate.probes.subspaces import subspaces
 from mixedstate.probes.truth import Activations, Batch, Truth, spread
@@ -18,7 +18,7 @@ from mixedstate.probes.truth import Activations, Batch, Truth, spread
 JOINT_COLUMNS = 2048  # past this, sites are probed one by one, and the best stands for them all
 PAPER_ORDER = 3
 ALL = "all sites"
-_KEPT_BYTES = 2**28
+_KEPT_BYTES, _KEPT_ROWS = 2**28, 150_000
 _PAIRS = 4000
 
 
@@ -46,6 +46,7 @@ def gather_evidence(
     truth: Truth, activations: Activations, untrained: Activations | None, shown: np.ndarray, seed: int
 ) -> Evidence:
     """Probe the activations. `shown` are sorted rows on which each site's reading is wanted."""
+    check_width(probe_columns(activations.widths))
     split = split_rows(truth.weights, seed, truth.groups, truth.long)
     parts = {"beliefs": truth.beliefs} | ({"hidden": truth.hidden} if truth.hidden.size else {})
     main = {name: Target(values) for name, values in parts.items()}
@@ -76,7 +77,8 @@ def gather_evidence(
         leading = np.ascontiguousarray(truth.hidden[:, :3])
         shuffles, freedom = next_token_shuffles(truth, leading, 99 if len(leading) <= 200_000 else 19, seed)
         targets["hidden shuffles"] = Target(leading, shuffles)
-    kept = Keeper(*thin(split.weights, _KEPT_BYTES // (4 * sum(widths.values())), seed))
+    row_bytes = 4 * sum(widths.values()) + 16 * sum(targets[name].width for name in ("beliefs", *paper))
+    kept = Keeper(*thin(split.weights, min(_KEPT_BYTES // row_bytes, _KEPT_ROWS), seed))
     joint = regress(_keeping(activations.read(list(widths)), kept, display), targets, split, seed)
     columns = site_columns(widths)
     for site, at in columns.items():
@@ -122,9 +124,7 @@ def gather_evidence(
         values = {name: part[kept.rows] for name, part in truth.components.items()}
         scores["components"] = {
             "probes": {name: joint.heldout(f"component {name}") for name in values},
-            "sites": {
-                site: subspaces(kept.activations[:, at], values, kept.weights) for site, at in columns.items()
-            },
+            "sites": {site: subspaces(kept.activations[:, at], values, kept.weights) for site, at in columns.items()},
         }
     return Evidence(scores, kept.rows, kept.weights, predicted, cosines, views)
 
@@ -145,12 +145,8 @@ def _by_length(truth: Truth, joint: Regression, kept: Keeper, split: Split) -> l
         guesses = affine(kept.activations[held], coefficients)
         misses[held] = np.square(guesses - truth.beliefs[kept.rows[held]]).sum(1)
     lengths = truth.lengths[kept.rows] - 1
-    errors, masses = (
-        np.bincount(lengths, w, truth.lengths.max()) for w in (kept.weights * misses, kept.weights)
-    )
-    return [
-        float(np.sqrt(error / mass)) if mass else None for error, mass in zip(errors, masses, strict=True)
-    ]
+    errors, masses = (np.bincount(lengths, w, truth.lengths.max()) for w in (kept.weights * misses, kept.weights))
+    return [float(np.sqrt(error / mass)) if mass else None for error, mass in zip(errors, masses, strict=True)]
 
 
 def _shuffle_test(joint: Regression, width: int) -> dict[str, float]:

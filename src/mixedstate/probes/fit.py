@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from mixedstate.probes.regression import Target, check_finite, regress
+from mixedstate.probes.regression import Target, check_finite, check_width, regress
 from mixedstate.probes.rows import split_rows
 
 _ROWS_AT_ONCE = 4096
@@ -110,17 +110,13 @@ def _numbered(activations: Any, count: int) -> Iterator[tuple[np.ndarray, np.nda
                 f"Activations must have shape [row, width], with one width, not {list(values.shape)}. "
                 "Flatten batches and positions into rows with reshape(-1, width)."
             )
+        check_width(values.shape[1])
         done += len(values)
         if done > count or (done < count and not streamed):
             break
         for start in range(0, len(values), _ROWS_AT_ONCE):
             block = values[start : start + _ROWS_AT_ONCE]
             # A copy, since an iterator may fill the same buffer again.
-            yield (
-                done - len(values) + start + np.arange(len(block)),
-                block.astype(np.result_type(block, np.float32)),
-            )
+            yield (done - len(values) + start + np.arange(len(block)), block.astype(np.result_type(block, np.float32)))
     if done != count:
-        raise ValueError(
-            f"There are {done:,} rows of activations and {count:,} of targets. Give one of each a row."
-        )
+        raise ValueError(f"There are {done:,} rows of activations and {count:,} of targets. Give one of each a row.")

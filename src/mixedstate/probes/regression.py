@@ -211,11 +211,6 @@ class Fitter:
     def add(self, rows: np.ndarray, activations: np.ndarray) -> None:
         """`activations` [row, width] belong to these `rows` of the targets."""
         if not self._cells:
-            if activations.shape[1] > MAX_COLUMNS:
-                raise ValueError(
-                    f"The activations are {activations.shape[1]:,} wide, and a probe takes at most "
-                    f"{MAX_COLUMNS:,}. Probe one site at a time, or project them first."
-                )
             empty = Factor.empty(activations.shape[1] + 1, sum(t.width for t in self._targets.values()))
             self._cells = [empty] * (2 * self._split.fold_count)
         check_finite(activations, "activations", rows)
@@ -236,9 +231,7 @@ class Fitter:
                 at = rows[block]
                 roots = np.sqrt(self._split.weights[at])[:, None]
                 targets = np.hstack([target[at] for target in self._targets.values()])
-                self._cells[cell] = self._cells[cell].absorb(
-                    with_constant(activations[block]) * roots, targets * roots
-                )
+                self._cells[cell] = self._cells[cell].absorb(with_constant(activations[block]) * roots, targets * roots)
 
     def finish(self) -> Regression:
         self._flush()
@@ -255,10 +248,16 @@ def regress(
     return fitter.finish()
 
 
+def check_width(width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise ValueError(
+            f"The activations are {width:,} wide, and a probe takes at most {MAX_COLUMNS:,}. Probe one site at "
+            "a time, or project them first."
+        )
+
+
 def check_finite(values: np.ndarray, name: str, rows: np.ndarray | None = None) -> None:
     if not np.isfinite(values).all():
         place = tuple(np.argwhere(~np.isfinite(values))[0])
         row = place[0] if rows is None else rows[place[0]]
-        raise ValueError(
-            f"The {name} hold {values[place]} in row {row}. Remove that row, or mend its source."
-        )
+        raise ValueError(f"The {name} hold {values[place]} in row {row}. Remove that row, or mend its source.")

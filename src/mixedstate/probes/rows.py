@@ -31,20 +31,16 @@ def split_rows(
     random = np.random.default_rng(seed)
     units = np.arange(len(weights)) if groups is None else np.unique(groups, return_inverse=True)[1]
     totals = np.bincount(units, weights)
-    count = min(FOLDS, np.count_nonzero(totals))
+    count = min(FOLDS, int(np.count_nonzero(totals)))
     if count < 2:
         kind = "rows" if groups is None else "different sequences"
-        raise ValueError(
-            f"A probe needs at least two {kind} with weight, to hold one out. Give it more data."
-        )
+        raise ValueError(f"A probe needs at least two {kind} with weight, to hold one out. Give it more data.")
     shuffled = random.permutation(len(totals))
     order = shuffled[np.argsort(-totals[shuffled], kind="stable")]
     rounds = random.permuted(np.tile(np.arange(count), (-(-len(order) // count), 1)), axis=1)
     folds = np.empty(len(order), np.int8)
     folds[order] = rounds.ravel()[: len(order)]
-    return Split(
-        weights / weights.sum(), folds[units], np.zeros(len(weights), bool) if long is None else long
-    )
+    return Split(weights / weights.sum(), folds[units], np.zeros(len(weights), bool) if long is None else long)
 
 
 def thin(weights: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

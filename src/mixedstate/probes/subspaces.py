@@ -16,9 +16,7 @@ def _dimensions(variances: np.ndarray) -> int:
     return int(np.searchsorted(np.cumsum(variances), _SHARE * variances.sum()) + 1) if variances.any() else 0
 
 
-def subspaces(
-    activations: np.ndarray, parts: Mapping[str, np.ndarray], weights: np.ndarray
-) -> dict[str, Any]:
+def subspaces(activations: np.ndarray, parts: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str, Any]:
     """The dimensions that the site and each part use, and how far the parts' subspaces overlap.
 
     A part's subspace is where the activations move when it does, from one regression of the activations on

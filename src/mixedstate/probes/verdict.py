@@ -20,13 +20,7 @@ CONTROL_NAMES = {
 
 
 def percent(share: float) -> str:
-    return (
-        f"{100 * share:,.0f}%"
-        if share >= 0.1
-        else f"{100 * share:.2g}%"
-        if share >= 1e-6
-        else "under 0.0001%"
-    )
+    return f"{100 * share:,.0f}%" if share >= 0.1 else f"{100 * share:.2g}%" if share >= 1e-6 else "under 0.0001%"
 
 
 def _contest(what: str, scores: Mapping[str, Any], controls: Mapping[str, Any]) -> tuple[bool, str]:
@@ -48,17 +42,11 @@ def judge(results: Mapping[str, Any]) -> dict[str, Any]:
     loss, controls, hidden = results["loss"], results["controls"], results["hidden"]
     if loss["learnable"] < NOTHING:
         grounds.append("The context says nothing about the next token.")
-        return conclude(
-            "inconclusive", "This process leaves a network nothing to learn, so a probe shows nothing."
-        )
+        return conclude("inconclusive", "This process leaves a network nothing to learn, so a probe shows nothing.")
     if loss["long_share"] is None:
-        grounds.append(
-            "No predictions were given, so whether the network learned the process is not checked."
-        )
+        grounds.append("No predictions were given, so whether the network learned the process is not checked.")
     else:
-        grounds.append(
-            f"On long contexts the network leaves {percent(loss['long_share'])} of the learnable loss."
-        )
+        grounds.append(f"On long contexts the network leaves {percent(loss['long_share'])} of the learnable loss.")
         if loss["long_share"] > UNLEARNED:
             return conclude("not_learned", "The network did not learn to predict this process.")
 
@@ -77,9 +65,7 @@ def judge(results: Mapping[str, Any]) -> dict[str, Any]:
     if "untrained" not in controls:
         grounds.append("No untrained network was given, so that control is missing.")
     if not won:
-        return conclude(
-            "inconclusive", "The controls do about as well as the network, so the probe shows nothing."
-        )
+        return conclude("inconclusive", "The controls do about as well as the network, so the probe shows nothing.")
 
     if hidden is None:
         grounds.append("Here the belief is an affine function of the next-token probabilities.")
@@ -91,19 +77,14 @@ def judge(results: Mapping[str, Any]) -> dict[str, Any]:
     grounds.append(ground)
     shuffle = hidden["shuffle"]
     if shuffle["freedom"] >= SIGNIFICANCE:
-        grounds.append(
-            f"Against shuffles that keep the next-token probabilities, p = {shuffle['p_value']:.2g}."
-        )
+        grounds.append(f"Against shuffles that keep the next-token probabilities, p = {shuffle['p_value']:.2g}.")
         won &= shuffle["p_value"] <= SIGNIFICANCE
     else:
         grounds.append(
             "No shuffle can test this: the next-token probabilities all but fix the belief, though not linearly."
         )
     if not won:
-        return conclude(
-            "represented", "The network holds the beliefs, but nothing is shown beyond the next token."
-        )
+        return conclude("represented", "The network holds the beliefs, but nothing is shown beyond the next token.")
     return conclude(
-        "beyond_next_token",
-        "The network holds the beliefs, including the part that the next token cannot show.",
+        "beyond_next_token", "The network holds the beliefs, including the part that the next token cannot show."
     )

@@ -81,9 +81,7 @@ class MixedStates(Drawable):
     @cached_property
     def representatives(self) -> list[str]:
         """For each state, the shortest word that leads to it; the first in dictionary order if several do."""
-        check_size(
-            "The representatives", float(self.lengths.sum()), "Ask for one with representative(state)."
-        )
+        check_size("The representatives", float(self.lengths.sum()), "Ask for one with representative(state).")
         words = [""]
         joiner = " " * (len(self.process.decode([0, 0])) - 2 * len(self.process.symbols[0]))
         for parent, token in zip(self.parents[1:].tolist(), self.tokens[1:].tolist(), strict=True):
@@ -154,16 +152,12 @@ def explore(
     arrays: list[np.ndarray] = [np.empty((limit, width), kind) for width, kind in shapes]
     arrays[0][0], links = process.initial if start is None else start, np.empty((3, limit), np.int32)
     lenses = np.empty((0, size, size)) if lens is None else np.array([lens], order="C")
-    ruler = (
-        np.sqrt(np.arange(lenses.shape[2]) + np.pi) * 1e4 % 1 + 0.1
-    )  # no simple relation among its entries
+    ruler = np.sqrt(np.arange(lenses.shape[2]) + np.pi) * 1e4 % 1 + 0.1  # no simple relation among its entries
     model = (process.transitions, process.final, process.readout)
     apart = np.zeros(symbols, bool) if apart is None else apart
     limits = (tolerance, float(floor), depth, float(budget))
     count, negative = observer.grow(model, lenses, ruler, apart, relative, *limits, (*arrays, links))
-    beliefs, laws, targets, gaps = (
-        array[:count].copy() if 2 * count < limit else array[:count] for array in arrays
-    )
+    beliefs, laws, targets, gaps = (array[:count].copy() if 2 * count < limit else array[:count] for array in arrays)
     states = MixedStates(process, beliefs, laws, targets, gaps, *links[:, :count].copy())
     if negative >= 0 and start is None:
         from mixedstate.process.precise import UndecidedError

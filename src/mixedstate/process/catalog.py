@@ -43,17 +43,13 @@ def _named(make: Callable[_Parameters, GHMM]) -> Callable[_Parameters, GHMM]:
             for key, value in signature.bind(*args, **kwargs).arguments.items()
             if value != signature.parameters[key].default
         )
-        vars(process)["name"] = make.__name__ + (
-            f"({changed})" if changed else ""
-        )  # no one else holds it yet
+        vars(process)["name"] = make.__name__ + (f"({changed})" if changed else "")  # no one else holds it yet
         return process
 
     return named
 
 
-def _within(
-    name: str, value: float, low: float = -math.inf, high: float = math.inf, ends: str = "[]"
-) -> None:
+def _within(name: str, value: float, low: float = -math.inf, high: float = math.inf, ends: str = "[]") -> None:
     inside = isinstance(value, numbers.Real) and math.isfinite(value) and low <= value <= high
     if not inside or (ends[0] == "(" and value == low) or (ends[1] == ")" and value == high):
         wanted = "a finite number" if low == -math.inf else f"in {ends[0]}{low:g}, {high:g}{ends[1]}"
@@ -107,12 +103,7 @@ def moon(alpha: float = math.e, beta: float = 0.5) -> GHMM:
     values, vectors = np.linalg.eig(matrices.sum(0))
     top = values.real.argmax()
     final = vectors[:, top].real
-    return GHMM(
-        matrices / values[top].real,
-        final=3 * final / final.sum(),
-        symbols="abc",
-        plot_axes=(1, 2),
-    )
+    return GHMM(matrices / values[top].real, final=3 * final / final.sum(), symbols="abc", plot_axes=(1, 2))
 
 
 def _probabilities(**values: float) -> None:

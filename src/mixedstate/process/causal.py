@@ -40,9 +40,7 @@ def causal_partition(process: GHMM, histories: Iterable[Word]) -> list[list[Word
 
 def _listed(histories: Iterable[Word]) -> list[Word]:
     if isinstance(histories, str):
-        raise ValueError(
-            f"A list of histories is expected, not the one word {histories!r}. Put it in a list."
-        )
+        raise ValueError(f"A list of histories is expected, not the one word {histories!r}. Put it in a list.")
     return list(histories)
 
 
@@ -77,9 +75,7 @@ def is_sufficient(process: GHMM, partition: Iterable[Iterable[Word]]) -> Suffici
     homes: dict[bytes, int] = {}
     for word, owner in zip(words, owners.tolist(), strict=True):
         if homes.setdefault(process.encode(word).tobytes(), owner) != owner:
-            raise ValueError(
-                f"The history {word!r} is in two cells, so this is not a partition. Keep it in one."
-            )
+            raise ValueError(f"The history {word!r} is in two cells, so this is not a partition. Keep it in one.")
     labels = _labels(process, words)
     for index in np.flatnonzero((np.diff(owners) == 0) & (np.diff(labels) != 0))[:1]:
         return Sufficiency((words[index], words[index + 1]), False)
@@ -118,9 +114,7 @@ class Recurrence:
     def apart(self) -> np.ndarray:
         """[symbol]: whether it keeps different causal states apart, as one that never occurs does too."""
         minimal = self.reduced[0]
-        return np.array([invertible(matrix) for matrix in minimal.transitions]) | (
-            minimal.next_token([]) == 0
-        )
+        return np.array([invertible(matrix) for matrix in minimal.transitions]) | (minimal.next_token([]) == 0)
 
     @property
     def invertible(self) -> bool:
@@ -186,9 +180,7 @@ def epsilon_machine(process: GHMM) -> GHMM:
             )
         machines.append((machine[0], weight * machine[1]))
     initial, symbols = np.concatenate([law for _, law in machines]), len(process.symbols)
-    check_size(
-        f"A machine with {len(initial):,} states", 16 * symbols * len(initial) ** 2, "Use causal_states."
-    )
+    check_size(f"A machine with {len(initial):,} states", 16 * symbols * len(initial) ** 2, "Use causal_states.")
     transitions, first = np.zeros((symbols, len(initial), len(initial))), 0
     for states, _ in machines:
         sources, tokens = np.nonzero(states.next_token)

@@ -70,10 +70,7 @@ def mixture(
         alphabet = tuple(map(str, symbols))
     edges = np.cumsum([0] + [part.dimension for part in parts]).tolist()
     _check_room(len(alphabet), edges[-1])
-    transitions, posterior = (
-        np.zeros((len(alphabet), edges[-1], edges[-1])),
-        np.zeros((edges[-1], len(parts))),
-    )
+    transitions, posterior = (np.zeros((len(alphabet), edges[-1], edges[-1])), np.zeros((edges[-1], len(parts))))
     components = {}
     for index, part in enumerate(parts):
         block = slice(edges[index], edges[index + 1])

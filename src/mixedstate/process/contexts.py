@@ -68,9 +68,7 @@ class Contexts(Drawable):
     def words(self, rows: Iterable[int] | None = None) -> list[str]:
         """The contexts in these rows (or in all) as text."""
         recent = self.recent(self.depth, None if rows is None else np.fromiter(rows, np.int64))
-        return [
-            self.process.decode(token for token in word if token >= 0) for word in recent[:, ::-1].tolist()
-        ]
+        return [self.process.decode(token for token in word if token >= 0) for word in recent[:, ::-1].tolist()]
 
 
 def entropy(laws: np.ndarray) -> np.ndarray:
@@ -162,9 +160,7 @@ def sequence_contexts(process: "GHMM", sequences: "Word") -> Contexts:
     """The prefixes of tokens [sequence, position], equally weighted. Row = position * count + sequence."""
     tokens = process.encode(sequences)
     if tokens.ndim != 2 or not tokens.size:
-        raise ValueError(
-            f"Tokens must have shape [sequence, position], not {list(tokens.shape)}. Reshape them."
-        )
+        raise ValueError(f"Tokens must have shape [sequence, position], not {list(tokens.shape)}. Reshape them.")
     count, depth = tokens.shape
     width = process.dimension + len(process.symbols)
     check_size(f"The beliefs of {tokens.size:,} tokens", 16 * tokens.size * width, "Use fewer sequences.")

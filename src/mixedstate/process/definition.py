@@ -35,15 +35,11 @@ def process_from(definition: object, name: str) -> GHMM:
     fields = _table(definition, [*_FORMS, *_COMMON, "states", "final"], "a process")
     forms = [form for form in _FORMS if form in fields]
     if len(forms) != 1:
-        raise ValueError(
-            f"A process needs exactly one of edges, transitions and kraus. This has {len(forms)}."
-        )
+        raise ValueError(f"A process needs exactly one of edges, transitions and kraus. This has {len(forms)}.")
     _table(fields, [*forms, *_COMMON, *_FORMS[forms[0]]], f"a process given by {forms[0]}")
     for key, kind in {"symbols": list, "states": list, "plot_axes": list, "components": dict}.items():
         if not isinstance(fields.get(key, kind()), kind):
-            raise ValueError(
-                f"{key} is {fields[key]!r:.60}. It must be a {'list' if kind is list else 'table'}."
-            )
+            raise ValueError(f"{key} is {fields[key]!r:.60}. It must be a {'list' if kind is list else 'table'}.")
     fields.pop("format", None)
     fields.setdefault("name", name)
     body = fields.pop(forms[0])
@@ -51,20 +47,14 @@ def process_from(definition: object, name: str) -> GHMM:
         body, fields["symbols"], fields["states"] = _edges(body, fields.get("symbols"), fields.get("states"))
         fields["final"] = np.ones(len(fields["states"]))
     elif isinstance(body, dict):
-        if stray := sorted(
-            set(body) & {*_COMMON, "states", "final"} - set(map(str, fields.get("symbols", [])))
-        ):
-            raise ValueError(
-                f"{stray[0]!r} is inside the table [{forms[0]}]. Move it above the table's heading."
-            )
+        if stray := sorted(set(body) & {*_COMMON, "states", "final"} - set(map(str, fields.get("symbols", [])))):
+            raise ValueError(f"{stray[0]!r} is inside the table [{forms[0]}]. Move it above the table's heading.")
         fields["symbols"] = _order(body, fields.get("symbols"), "symbols")
         if missing := [symbol for symbol in fields["symbols"] if symbol not in body]:
             raise ValueError(f"The symbol {missing[0]!r} has no entry under {forms[0]}. Add one.")
         body = [body[symbol] for symbol in fields["symbols"]]
     if forms == ["kraus"]:
-        process = from_kraus(
-            body, fields.pop("initial", None), fields.pop("symbols", None), name=fields.pop("name")
-        )
+        process = from_kraus(body, fields.pop("initial", None), fields.pop("symbols", None), name=fields.pop("name"))
         return process.replace(**fields) if fields else process
     if isinstance(start := fields.get("initial"), str | int | dict):
         body, weights = transition_array(body), start if isinstance(start, dict) else {str(start): 1}
@@ -98,9 +88,7 @@ def _order(used: Iterable[str], declared: list[Any] | None, kind: str) -> list[s
         return sorted(names, key=int) if all(name.isdecimal() for name in names) else names
     order = labels(declared, len(declared), kind)
     if unknown := sorted(set(names) - set(order)):
-        raise ValueError(
-            f"{unknown[0]!r} is not among the {kind}: {', '.join(order[:12])}. Check its spelling."
-        )
+        raise ValueError(f"{unknown[0]!r} is not among the {kind}: {', '.join(order[:12])}. Check its spelling.")
     return list(order)
 
 
@@ -108,18 +96,14 @@ def _edges(
     edges: object, symbols: list[Any] | None, states: list[Any] | None
 ) -> tuple[np.ndarray, list[str], list[str]]:
     if not isinstance(edges, list) or not edges:
-        raise ValueError(
-            'edges must be a list like [{from = "A", symbol = "0", to = "B", probability = "1/2"}].'
-        )
+        raise ValueError('edges must be a list like [{from = "A", symbol = "0", to = "B", probability = "1/2"}].')
     chances: dict[tuple[str, ...], Any] = {}
     for number, given in enumerate(edges, 1):
         edge = _table(given, _EDGE, f"an edge (number {number})")
         if missing := [key for key in _EDGE if not isinstance(edge.get(key), str | int | float)]:
             raise ValueError(f"Edge {number} has no single value for {missing[0]!r}. Give it one.")
         if (path := tuple(str(edge[key]) for key in _EDGE[:3])) in chances:
-            raise ValueError(
-                "Edge {} repeats the one from {!r} on {!r} to {!r}. Merge them.".format(number, *path)
-            )
+            raise ValueError("Edge {} repeats the one from {!r} on {!r} to {!r}. Merge them.".format(number, *path))
         chances[path] = edge["probability"]
     values = real_array(list(chances.values()), "edges' probabilities")
     if values.min() < 0:

@@ -49,9 +49,7 @@ class Episodes:
     def _run(self, beliefs: np.ndarray, length: int, scored: bool = False) -> np.ndarray:
         scores, process = np.empty((2, len(beliefs), length * scored)), self.process
         draws = self.random.random((len(beliefs), length))
-        observer.follow(
-            (process.transitions, process.final, process.readout), beliefs, not scored, draws, scores
-        )
+        observer.follow((process.transitions, process.final, process.readout), beliefs, not scored, draws, scores)
         return scores
 
     def coarse_entropy(self) -> float:
@@ -62,9 +60,7 @@ class Episodes:
         beliefs[:, 1] = 0
         self._run(beliefs, 4 * self.memory)
         boxes = np.floor(beliefs[:, 0] * 1e4 / np.abs(beliefs).max() + np.pi)
-        return 0.9 * float(
-            entropy(np.unique(boxes, axis=0, return_counts=True)[1] / len(boxes))
-        )  # less for noise
+        return 0.9 * float(entropy(np.unique(boxes, axis=0, return_counts=True)[1] / len(boxes)))  # less for noise
 
     def _batch(self, count: int, myopic: np.ndarray) -> np.ndarray:
         """[episode, 5]: the entropy rate in two ways, the excess entropy, and the bias of each measure."""
@@ -87,9 +83,7 @@ class Episodes:
         count = max(_PILOTS, min(_BATCH, total, 2**21 // self.memory))
         rows = np.empty((0, 5))
         while True:
-            rows = np.r_[
-                rows, self._batch(min(max(count, len(rows)), max(count, 2**21 // self.memory)), myopic)
-            ]
+            rows = np.r_[rows, self._batch(min(max(count, len(rows)), max(count, 2**21 // self.memory)), myopic)]
             means, errors = rows.mean(0), _SIGMAS * rows.std(0, ddof=1) / np.sqrt(len(rows))
             # An event that no episode met can still have probability 3 / episodes.
             unseen = 3 * most / len(rows)
@@ -101,7 +95,5 @@ class Episodes:
                 break
         if not self.forgets:  # h_l - h <= E / l, and a hidden Markov model has E <= log(states)
             result[0, 1] += np.log(process.dimension) / self.memory
-            result[1, 1] = (
-                max(result[1, 1], np.log(process.dimension) - result[1, 0]) if is_hmm(process) else np.inf
-            )
+            result[1, 1] = max(result[1, 1], np.log(process.dimension) - result[1, 0]) if is_hmm(process) else np.inf
         return result

@@ -26,9 +26,7 @@ class Equivalence:
     def __repr__(self) -> str:
         if self.probabilities is None:
             return "<equivalent>"
-        return "<not equivalent: {!r} has probability {:.12g} against {:.12g}>".format(
-            self.word, *self.probabilities
-        )
+        return "<not equivalent: {!r} has probability {:.12g} against {:.12g}>".format(self.word, *self.probabilities)
 
 
 def _aligned(a: GHMM, b: GHMM) -> tuple[GHMM, list[np.ndarray]]:

@@ -31,9 +31,7 @@ def ergodic_parts(process: GHMM) -> list[tuple[float, GHMM]]:
     else:
         weights = np.linalg.lstsq(starts.T, source.initial)[0]
     found: list[tuple[float, GHMM, float]] = []
-    for weight, start, mark in zip(
-        weights, starts, _sum_over_words(source, starts) @ source.final, strict=True
-    ):
+    for weight, start, mark in zip(weights, starts, _sum_over_words(source, starts) @ source.final, strict=True):
         if weight > (0 if is_hmm(source) else 1e-12):
             part = _started(source, start)
             for index, (total, other, other_mark) in enumerate(found):
@@ -58,9 +56,7 @@ def _connected(process: GHMM) -> bool:
 def _sum_over_words(process: GHMM, rows: np.ndarray) -> np.ndarray:
     """The sum of rows @ T[w] over short words w, with random weights: it tells different processes apart."""
     total = np.zeros_like(rows)
-    for weights in np.random.default_rng(0).uniform(
-        0, 2, (min(2 * process.dimension, 64), len(process.symbols))
-    ):
+    for weights in np.random.default_rng(0).uniform(0, 2, (min(2 * process.dimension, 64), len(process.symbols))):
         rows = rows @ np.tensordot(weights, process.transitions, 1)
         rows = rows / np.abs(rows).max()
         total += rows

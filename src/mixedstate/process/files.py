@@ -61,9 +61,7 @@ def _content(process: GHMM, suffix: str) -> bytes:
     if suffix not in (".json", ".toml"):
         raise ValueError(f"A process cannot be saved as {suffix!r}. End the name in .npz, .json or .toml.")
     if 36 * process.transitions.size > MAX_TEXT_BYTES:
-        raise ValueError(
-            f"{process.name} has {process.transitions.size:,} entries, too many for text. Use .npz."
-        )
+        raise ValueError(f"{process.name} has {process.transitions.size:,} entries, too many for text. Use .npz.")
     text = json.dumps(fields, default=np.ndarray.tolist)
     if suffix == ".toml":
         import tomli_w
@@ -95,9 +93,7 @@ def _read(path: Path) -> object:
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(table := dict(pairs)) < len(pairs):
-        raise ValueError(
-            f"The key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is repeated. Remove one."
-        )
+        raise ValueError(f"The key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is repeated. Remove one.")
     return table
 
 
@@ -130,6 +126,4 @@ def _arrays(path: Path) -> object:
     if not isinstance(about, dict):
         raise ValueError("Its entry 'about' is not one that save_process wrote. Remove it.")
     lists = ("format", "name", "symbols", "states", "plot_axes")
-    return {
-        key: np.asarray(value).tolist() if key in lists else value for key, value in fields.items()
-    } | about
+    return {key: np.asarray(value).tolist() if key in lists else value for key, value in fields.items()} | about

@@ -38,15 +38,9 @@ def filter_batch(process: "GHMM", tokens: np.ndarray, keep: int) -> tuple[np.nda
     return beliefs, logs
 
 
-def _compiled(
-    process: "GHMM", tokens: np.ndarray, keep: int, plain: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _compiled(process: "GHMM", tokens: np.ndarray, keep: int, plain: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, model = len(tokens), (process.transitions, process.initial, process.final)
-    beliefs, logs, ends = (
-        np.empty((count, keep, process.dimension)),
-        np.empty(count),
-        np.empty(count, np.int64),
-    )
+    beliefs, logs, ends = (np.empty((count, keep, process.dimension)), np.empty(count), np.empty(count, np.int64))
     run = kernels.filter_plainly if plain else kernels.filter_warily
     kernels.in_parallel(
         lambda at: run(*model, tokens[at], beliefs[at], logs[at], ends[at]),

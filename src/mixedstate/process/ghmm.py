@@ -56,14 +56,10 @@ class GHMM(Drawable):
         count, size = matrices.shape[:2]
         names = validation.labels(states, size, "states")
         start, end = validation.end_vectors(matrices, initial, final, names)
-        parts = {
-            str(key): validation.real_array(part, "components") for key, part in (components or {}).items()
-        }
+        parts = {str(key): validation.real_array(part, "components") for key, part in (components or {}).items()}
         if any(part.ndim != 2 or len(part) != size for part in parts.values()):
             raise ValueError(f"Each component must be a matrix with one row for each of the {size} states.")
-        if plot_axes is not None and not (
-            len(plot_axes) in (2, 3) and all(axis in range(size) for axis in plot_axes)
-        ):
+        if plot_axes is not None and not (len(plot_axes) in (2, 3) and all(axis in range(size) for axis in plot_axes)):
             raise ValueError(f"plot_axes is {plot_axes}. Give two or three coordinates from 0 to {size - 1}.")
         self.__setstate__(
             {
@@ -86,12 +82,7 @@ class GHMM(Drawable):
         return {field: getattr(self, field) for field in GHMM.__annotations__}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        for array in (
-            fields["transitions"],
-            fields["initial"],
-            fields["final"],
-            *fields["components"].values(),
-        ):
+        for array in (fields["transitions"], fields["initial"], fields["final"], *fields["components"].values()):
             array.flags.writeable = False
         self.__dict__.update(fields)
 
@@ -152,9 +143,7 @@ class GHMM(Drawable):
     @cached_property
     def _splitter(self) -> re.Pattern[str]:
         """Symbols lie between spaces and commas, unless they hold some."""
-        spaced = sorted(
-            (s for s in self.symbols if re.search(r"[\s,]", s) and s.strip()), key=len, reverse=True
-        )
+        spaced = sorted((s for s in self.symbols if re.search(r"[\s,]", s) and s.strip()), key=len, reverse=True)
         return re.compile("|".join([*(rf"{re.escape(symbol)}(?![^\s,])" for symbol in spaced), r"[^\s,]+"]))
 
     def _id(self, item: object) -> int:

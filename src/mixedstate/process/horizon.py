@@ -37,9 +37,7 @@ def _over_tree(process: GHMM, length: int) -> np.ndarray:
 
 def _over_states(process: GHMM, length: int) -> np.ndarray | None:
     for floor, limit in ((0, 5000), (1e-20, 300_000), (0, 300_000)):
-        states = explore(
-            process, limit=min(limit, _STEPS // length), depth=length, floor=floor, tolerance=1e-13
-        )
+        states = explore(process, limit=min(limit, _STEPS // length), depth=length, floor=floor, tolerance=1e-13)
         means, lost = observer.spread(states.nearest, states.next_token, entropy(states.next_token), length)
         if lost[-1] < 1e-12:
             return means
@@ -54,9 +52,7 @@ def myopic_entropy(process: GHMM, length: int, base: float = 2) -> np.ndarray:
     """
     nats, length = unit(base), whole_number("length", length)
     if length > _LONGEST:
-        raise ValueError(
-            f"length is {length:,}, and the limit is {_LONGEST:,}. For long words, use entropy_rate."
-        )
+        raise ValueError(f"length is {length:,}, and the limit is {_LONGEST:,}. For long words, use entropy_rate.")
     most = _TREE_BYTES // (8 * (process.dimension + 2 * len(process.symbols) + 4))
     if not length or count_contexts(process, length, min(most, 20_000)) is not None:
         values = _over_tree(process, length)

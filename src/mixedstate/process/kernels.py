@@ -55,9 +55,7 @@ def _multiply(vectors: np.ndarray, row: int, matrices: np.ndarray, symbol: int, 
 
 
 @_inline
-def _plain_step(
-    transitions: np.ndarray, final: np.ndarray, symbol: int, state: np.ndarray, out: np.ndarray
-) -> float:
+def _plain_step(transitions: np.ndarray, final: np.ndarray, symbol: int, state: np.ndarray, out: np.ndarray) -> float:
     """Put the next belief in out[0], and return the symbol's conditional probability."""
     _multiply(state, 0, transitions, symbol, out)
     chance = 0.0
@@ -179,9 +177,7 @@ def filter_warily(
                 state[row, j] = 0.0
         total, product, end = 0.0, 1.0, DONE
         for position in range(tokens.shape[1]):
-            chance, trusted = _step(
-                transitions, final, tokens[sequence, position], state, out, position, trust
-            )
+            chance, trusted = _step(transitions, final, tokens[sequence, position], state, out, position, trust)
             if not trusted:
                 end = DOUBTFUL
                 break

@@ -93,9 +93,7 @@ def _solve(states: MixedStates) -> _Chain | None:
     sources, symbols = np.nonzero((targets >= 0) & (targets != np.arange(size)[:, None]))
     chances = states.next_token[sources, symbols]
     rows, columns = np.r_[sources, sources], np.r_[sources, targets[sources, symbols]]
-    entries = np.r_[chances, -chances] * (
-        columns > 0
-    )  # surplus[0] is set to 0, and its column carries the rate
+    entries = np.r_[chances, -chances] * (columns > 0)  # surplus[0] is set to 0, and its column carries the rate
     place = (np.r_[rows, :size], np.r_[columns, np.zeros(size, int)])
     matrix = csc_array((np.r_[entries, np.ones(size)], place), (size, size))
     sides = ((matrix, entropy(states.next_token)), (matrix.T, np.eye(1, size)[0]))
@@ -122,9 +120,7 @@ class _Ergodic(Recurrence):
     def _truncated(self, apart: np.ndarray | None) -> _Chain | None:
         limit = 2000 if self.invertible else _STATES
         for floor in (_RARE, 0.0):  # a state that is rarely reached at first can be common in the long run
-            states = explore(
-                self.process, lens=self.reduced[1], apart=apart, limit=limit, floor=floor, budget=1e9
-            )
+            states = explore(self.process, lens=self.reduced[1], apart=apart, limit=limit, floor=floor, budget=1e9)
             if len(states) == limit:
                 return None
             if (chain := _solve(states)) is not None and chain.leak < _LEAK:
@@ -191,9 +187,7 @@ class Measures:
 
     @cached_property
     def statistical_complexity(self) -> Estimate:
-        return self._total(
-            [part.statistical_complexity() for part in self.parts], float(entropy(self.weights))
-        )
+        return self._total([part.statistical_complexity() for part in self.parts], float(entropy(self.weights)))
 
     @cached_property
     def excess_entropy(self) -> Estimate:

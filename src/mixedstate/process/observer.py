@@ -105,9 +105,7 @@ def grow(
 
 
 @kernel
-def spread(
-    targets: np.ndarray, laws: np.ndarray, scores: np.ndarray, steps: int
-) -> tuple[np.ndarray, np.ndarray]:
+def spread(targets: np.ndarray, laws: np.ndarray, scores: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """After 0 to `steps` tokens from state 0: the mean of scores[state], and the mass that has left."""
     means, lost = np.zeros(steps + 1), np.zeros(steps + 2)
     mass, after, reached = np.zeros(len(laws)), np.zeros(len(laws)), 1

@@ -123,9 +123,7 @@ def _trace(
         exact = flint.arb_mat(arrays[which][at].tolist())
         if errors is None:
             return exact
-        return (
-            exact + flint.arb_mat((arrays[which][at] * errors[which][at]).tolist()) * flint.arb(2) ** -shift
-        )
+        return exact + flint.arb_mat((arrays[which][at] * errors[which][at]).tolist()) * flint.arb(2) ** -shift
 
     beliefs, logs = np.empty((len(tokens), arrays[1].size)), np.empty(len(tokens))
     with flint.ctx.workprec(bits):

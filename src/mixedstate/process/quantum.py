@@ -59,9 +59,7 @@ def bloch_vector(density: npt.ArrayLike) -> np.ndarray:
     """[..., d, d] -> [..., d^2]: the belief (trace, Bloch vector) of each density matrix (Eq. 9)."""
     matrices = _square(density, "density matrix")
     if (miss := np.abs(matrices - matrices.conj().swapaxes(-1, -2)).max()) > TOLERANCE:
-        raise ValueError(
-            f"A density matrix must equal its conjugate transpose. This one misses by {miss:.3g}."
-        )
+        raise ValueError(f"A density matrix must equal its conjugate transpose. This one misses by {miss:.3g}.")
     vectors = (matrices.reshape(*matrices.shape[:-2], -1) @ _dual(matrices.shape[-1])).real
     return without_dust(vectors, np.abs(vectors).max(-1, keepdims=True))
 
@@ -105,8 +103,7 @@ def _superoperators(kraus: Iterable[Any]) -> np.ndarray:
     groups = [group.reshape(-1, levels, levels) for group in groups]
     every = np.concatenate(groups)
     miss, flipped = (
-        np.abs(np.einsum(axes, every.conj(), every) - np.eye(levels)).max()
-        for axes in ("yca,ycb->ab", "yac,ybc->ab")
+        np.abs(np.einsum(axes, every.conj(), every) - np.eye(levels)).max() for axes in ("yca,ycb->ab", "yac,ybc->ab")
     )
     if not miss <= TOLERANCE:
         remedy = 'Check their scale, and write irrational entries in full, such as "sqrt(1/2)".'
@@ -198,9 +195,7 @@ def from_tomography(
     if before.ndim != 2 or after.shape[1:] != before.shape:
         raise ValueError("The inputs must be [input, d, d], and the outputs [symbol, input, d, d].")
     if (rank := np.linalg.matrix_rank(before, TOLERANCE)) < before.shape[1]:
-        raise ValueError(
-            f"Only {rank} inputs are linearly independent, and {before.shape[1]} must be. Add more."
-        )
+        raise ValueError(f"Only {rank} inputs are linearly independent, and {before.shape[1]} must be. Add more.")
     misses = np.abs(after[..., 0].sum(0) - before[:, 0])
     if misses[worst := misses.argmax()] > TOLERANCE:
         raise ValueError(

@@ -19,9 +19,7 @@ def sample(process: "GHMM", count: int, length: int, random: np.random.Generator
     if process.edge_table is not None:
         start = np.cumsum(process.initial * process.final)
         states, table = np.searchsorted(start / start[-1], random.random(count), "right"), process.edge_table
-        in_parallel(
-            lambda at: _walk_states(table, states[at], draws[at], tokens[at]), count, 30 * tokens.size
-        )
+        in_parallel(lambda at: _walk_states(table, states[at], draws[at], tokens[at]), count, 30 * tokens.size)
         return tokens
 
     def fill(at: slice) -> None:

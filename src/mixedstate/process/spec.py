@@ -39,9 +39,7 @@ def resolve_process(spec: str | Path | GHMM) -> GHMM:
 def _split(spec: str, sign: str) -> list[str]:
     """Cut at each sign that stands between processes, and not within a number such as 2*pi or 1e+3."""
     starts_process = rf"(?:{'|'.join(catalog.__all__)})\b|[^*+=]+\.(?:toml|json|np[yz])\b"
-    return re.split(
-        rf"\{sign}(?=\s*(?:{starts_process}))|(?<= )\{sign}(?= +[a-z]\w{{3}}\w*+(?!\())", spec, flags=re.I
-    )
+    return re.split(rf"\{sign}(?=\s*(?:{starts_process}))|(?<= )\{sign}(?= +[a-z]\w{{3}}\w*+(?!\())", spec, flags=re.I)
 
 
 def with_parameters(spec: str, parameters: Mapping[str, object]) -> GHMM:
@@ -50,9 +48,7 @@ def with_parameters(spec: str, parameters: Mapping[str, object]) -> GHMM:
     name = re.sub("[ -]", "_", call[1].lower()) if call else ""
     if not call or name not in catalog.__all__:
         files = "" if parameters else f" Or give a file that ends in {', '.join(SUFFIXES)}."
-        raise ValueError(
-            f"The catalog has no process {spec!r:.80}. It has {', '.join(catalog.__all__)}.{files}"
-        )
+        raise ValueError(f"The catalog has no process {spec!r:.80}. It has {', '.join(catalog.__all__)}.{files}")
     make = getattr(catalog, name)
     known = list(inspect.signature(make).parameters)
     written = [item.partition("=") for item in re.split("[,;]", call[2] or call[3] or "") if item.strip()]
@@ -62,9 +58,7 @@ def with_parameters(spec: str, parameters: Mapping[str, object]) -> GHMM:
         for given, value in items:
             key = given.strip().lower().replace("lambda", "lam")
             if key not in known or key in seen:
-                problem = (
-                    f"is given {key} twice" if key in seen else f"has no parameter {given.strip()!r:.40}"
-                )
+                problem = f"is given {key} twice" if key in seen else f"has no parameter {given.strip()!r:.40}"
                 raise ValueError(f"{name} {problem}. Write {name}:{','.join(f'{key}=...' for key in known)}")
             seen.add(key)
             try:

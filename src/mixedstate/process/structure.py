@@ -137,9 +137,7 @@ def restart(process: GHMM, start: npt.ArrayLike | str) -> GHMM:
     """The process started from a belief, or from the state of this name."""
     if isinstance(start, str):
         if start not in process.states or not process.final[state := process.states.index(start)]:
-            raise ValueError(
-                f"{process.name} cannot start in a state named {start!r}. Give a vector instead."
-            )
+            raise ValueError(f"{process.name} cannot start in a state named {start!r}. Give a vector instead.")
         start = np.eye(process.dimension)[state] / process.final[state]
     return process.replace(initial=start)
 

@@ -25,9 +25,7 @@ _SHORT = re.compile(r".|\D?\d{1,6}")
 _TITLE_LINES = 3
 
 
-def read_tokens(
-    path: str | Path, symbols: Sequence[str] | None = None, letters: bool | None = None
-) -> Tokens:
+def read_tokens(path: str | Path, symbols: Sequence[str] | None = None, letters: bool | None = None) -> Tokens:
     """The sequences in a text or .npy file, as arrays of ids, and their alphabet.
 
     Text has one sequence a line, as a string of letters or as symbols between spaces, commas, semicolons or
@@ -46,9 +44,7 @@ def read_tokens(
         if path.suffix.lower() == ".npy":
             return as_tokens(_load_array(path), symbols)
         if path.stat().st_size > MAX_TEXT_BYTES:
-            raise ValueError(
-                f"It is larger than {MAX_TEXT_BYTES >> 20} MiB. Give a part of it, or a .npy file."
-            )
+            raise ValueError(f"It is larger than {MAX_TEXT_BYTES >> 20} MiB. Give a part of it, or a .npy file.")
         return parse_tokens(path.read_text(encoding="utf-8-sig"), symbols, letters)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as that, or as a .npy file.") from None
@@ -78,26 +74,16 @@ def as_tokens(data: Any, symbols: Sequence[str] | None = None, letters: bool | N
         if all(isinstance(row, list | tuple) or np.ndim(row) for row in data):
             rows = [_array(row) for row in data]
             if any(row.ndim != 1 for row in rows):
-                raise ValueError(
-                    "Each sequence in a list must be [position]. Join the batches into one list."
-                )
+                raise ValueError("Each sequence in a list must be [position]. Join the batches into one list.")
             flat = np.concatenate([row for row in rows if row.size] or rows)
             return _from_flat(flat, np.array([row.size for row in rows]), symbols)
     array = _array(data)
-    if (
-        array.dtype.kind == "O"
-        and array.ndim == 1
-        and all(isinstance(x, str | list | np.ndarray) for x in array)
-    ):
+    if array.dtype.kind == "O" and array.ndim == 1 and all(isinstance(x, str | list | np.ndarray) for x in array):
         return as_tokens(array.tolist(), symbols, letters)
     if array.ndim not in (1, 2):
-        raise ValueError(
-            f"The tokens have shape {list(array.shape)}. They must be [position] or [sequence, position]."
-        )
+        raise ValueError(f"The tokens have shape {list(array.shape)}. They must be [position] or [sequence, position].")
     if array.size > MAX_TOKENS:
-        raise ValueError(
-            f"There are {array.size:,} tokens, and the limit is {MAX_TOKENS:,}. Give a part of them."
-        )
+        raise ValueError(f"There are {array.size:,} tokens, and the limit is {MAX_TOKENS:,}. Give a part of them.")
     count = len(array) if array.ndim == 2 and array.shape[1] > 1 else 1  # a column is one sequence
     return _from_flat(array.ravel(), np.full(count, array.size // max(count, 1)), symbols)
 
@@ -109,9 +95,7 @@ def _array(data: Any) -> np.ndarray:
 def _from_flat(flat: np.ndarray, lengths: np.ndarray, symbols: Sequence[str] | None) -> Tokens:
     ends = np.cumsum(lengths)
     if flat.dtype.kind in "US" or not flat.size:
-        return _numbered(
-            list(enumerate(map(np.ndarray.tolist, _cut(flat.astype(str), ends)), 1)), symbols, "sequence"
-        )
+        return _numbered(list(enumerate(map(np.ndarray.tolist, _cut(flat.astype(str), ends)), 1)), symbols, "sequence")
     if flat.dtype.kind not in "iubf":
         raise ValueError(f"Tokens must be integers or strings, not {flat.dtype}. Convert them.")
     limit = MAX_ID if symbols is None else len(symbols)
@@ -127,9 +111,7 @@ def _from_flat(flat: np.ndarray, lengths: np.ndarray, symbols: Sequence[str] | N
 
 
 def _cut(flat: np.ndarray, ends: np.ndarray) -> list[np.ndarray]:
-    return [
-        flat[start:end] for start, end in zip([0, *ends.tolist()], ends.tolist(), strict=False) if end > start
-    ]
+    return [flat[start:end] for start, end in zip([0, *ends.tolist()], ends.tolist(), strict=False) if end > start]
 
 
 def parse_tokens(text: str, symbols: Sequence[str] | None = None, letters: bool | None = None) -> Tokens:
@@ -160,9 +142,7 @@ def _words(line: str) -> list[str]:
     return _SEPARATORS.sub(" ", line).split()
 
 
-def _split(
-    lines: list[Line], symbols: Sequence[str] | None, letters: bool | None
-) -> list[tuple[int, Sequence[str]]]:
+def _split(lines: list[Line], symbols: Sequence[str] | None, letters: bool | None) -> list[tuple[int, Sequence[str]]]:
     """Each line's tokens: a list of words, or a string of letters."""
     if symbols is not None and letters is None and any(len(s) == 1 and not _words(s) for s in symbols):
         return list(lines)  # separators are among the symbols
@@ -170,9 +150,7 @@ def _split(
     if letters is False:
         return rows
     if symbols is not None:
-        spelt = all(len(symbol) == 1 for symbol in symbols) and not any(
-            map(_WHOLE.fullmatch, (r[0] for _, r in rows))
-        )
+        spelt = all(len(symbol) == 1 for symbol in symbols) and not any(map(_WHOLE.fullmatch, (r[0] for _, r in rows)))
     else:
         spelt = all(len(row) == 1 for _, row in rows) and not _is_column([row[0] for _, row in rows], None)
     return [(number, "".join(row)) for number, row in rows] if spelt else rows
@@ -211,12 +189,9 @@ def _refuse_ambiguous(rows: list[tuple[int, Sequence[str]]]) -> None:
     if not rows or isinstance(rows[0][1], str):
         return
     if len(rows) > 10 and all(
-        len(row) > 1 and row[0] == str(count + (rows[1][1][0] == "2"))
-        for count, (_, row) in enumerate(rows[1:], 1)
+        len(row) > 1 and row[0] == str(count + (rows[1][1][0] == "2")) for count, (_, row) in enumerate(rows[1:], 1)
     ):
-        raise ValueError(
-            "The first column numbers the rows. Save the tokens without it (in pandas, index=False)."
-        )
+        raise ValueError("The first column numbers the rows. Save the tokens without it (in pandas, index=False).")
     counts = Counter(chain.from_iterable(row for _, row in rows))
     rare = [word for word, count in counts.items() if count == 1 and not _SHORT.fullmatch(_plain(word))]
     if len(rare) > len(counts) / 3 and len(rare) > 3:
@@ -254,16 +229,10 @@ def _numbered(rows: Sequence[tuple[int, Sequence[str]]], symbols: Sequence[str] 
     exact = {symbol: token for token, symbol in enumerate(symbols)}
     folded = {symbol.casefold(): token for symbol, token in exact.items()}
     folded = folded if len(folded) == len(exact) else {}
-    ids = {
-        word: exact.get(word, exact.get(name, folded.get(name.casefold(), -1)))
-        for word, name in names.items()
-    }
+    ids = {word: exact.get(word, exact.get(name, folded.get(name.casefold(), -1))) for word, name in names.items()}
     if -1 in ids.values():
         number, place, word = next(
-            (number, place, word)
-            for number, row in rows
-            for place, word in enumerate(row, 1)
-            if ids[word] < 0
+            (number, place, word) for number, row in rows for place, word in enumerate(row, 1) if ids[word] < 0
         )
         shown = ", ".join(map(repr, symbols[:12])) + (", ..." if len(symbols) > 12 else "")
         raise ValueError(

@@ -116,8 +116,7 @@ def _vector(values: npt.ArrayLike, size: int, name: str) -> np.ndarray:
     vector = real_array(values, f"{name} vector")
     if vector.size != size or size not in (vector.shape or (1,)):
         raise ValueError(
-            f"The {name} vector has shape {list(vector.shape)}, and there are {size} states. "
-            "Give one number for each."
+            f"The {name} vector has shape {list(vector.shape)}, and there are {size} states. Give one number for each."
         )
     return vector.ravel()
 
@@ -160,8 +159,7 @@ def end_vectors(
         stationary = stationary_vectors(net, end)
         if len(stationary) != 1 or abs(stationary[0] @ end) < TOLERANCE * np.abs(end).max():
             raise ValueError(
-                "This process has no single stationary vector, so where it starts matters. Give a start as "
-                "`initial`."
+                "This process has no single stationary vector, so where it starts matters. Give a start as `initial`."
             )
         start = stationary[0] / (stationary[0] @ end)
     if abs(start @ end - 1) > TOLERANCE:

@@ -29,11 +29,7 @@ def family_of(kind, process, blur=0.05):
     return forest, kind(forest, model_of(process), blur / 10, blur)
 
 
-VALID = [
-    (HiddenMarkov, catalog.rrxor()),
-    (Qubit, catalog.bloch_walk(beta=3)),
-    (Qubit, catalog.quantum_rrxor()),
-]
+VALID = [(HiddenMarkov, catalog.rrxor()), (Qubit, catalog.bloch_walk(beta=3)), (Qubit, catalog.quantum_rrxor())]
 
 
 def test_the_loss_is_the_exact_filters():
@@ -49,9 +45,7 @@ def test_gradients(kind, process, floor):
     offset, direction = np.random.default_rng(0).normal(size=(2, len(family.start)))
     vector = family.start + 1e-3 * offset
     slopes = forest.loss_and_gradient(family.model(vector), floor)[1:]
-    up, down = (
-        forest.loss_and_gradient(family.model(vector + h * direction), floor)[0] for h in (1e-7, -1e-7)
-    )
+    up, down = (forest.loss_and_gradient(family.model(vector + h * direction), floor)[0] for h in (1e-7, -1e-7))
     assert_allclose(family.gradient(vector, *slopes) @ direction, (up - down) / 2e-7, rtol=1e-5)
 
 
@@ -88,9 +82,7 @@ def test_the_spectral_estimate_is_exact_on_exact_predictions():
     process = catalog.frdn()
     hankel = predictor.gather(process.next_tokens, 2, 8, np.random.default_rng(0)).hankels[-1]
     assert hankel.rank == 4
-    found, true = (
-        np.sort_complex(np.linalg.eigvals(t[1])) for t in (hankel.model(4).transitions, process.transitions)
-    )
+    found, true = (np.sort_complex(np.linalg.eigvals(t[1])) for t in (hankel.model(4).transitions, process.transitions))
     assert_allclose(found, true, atol=1e-3)
 
 
@@ -101,6 +93,4 @@ def test_markov_baselines_against_counting():
     for order in (0, 1, 2):
         seen, asked = ([text[i : i + order + 1] for i in range(len(text) - order)] for text in words)
         joint, pasts = Counter(seen), Counter(word[:-1] for word in seen)
-        assert losses[order] == pytest.approx(
-            -np.mean([np.log(joint[w] / pasts[w[:-1]]) for w in asked]), abs=2e-3
-        )
+        assert losses[order] == pytest.approx(-np.mean([np.log(joint[w] / pasts[w[:-1]]) for w in asked]), abs=2e-3)

@@ -25,9 +25,7 @@ def forgetful(model: Model, rate: float) -> Model:
     centre = model.roots[MIDWAY]
     law = np.maximum(centre @ model.transitions @ model.final, 1e-6)
     reset = (law / law.sum())[:, None, None] * np.outer(model.final, centre)
-    return Model(
-        (1 - rate) * model.transitions + rate * reset, (1 - rate) * model.roots + rate * centre, model.final
-    )
+    return Model((1 - rate) * model.transitions + rate * reset, (1 - rate) * model.roots + rate * centre, model.final)
 
 
 def invariant_polytope(model: Model, rate: float, corners: np.ndarray) -> np.ndarray | None:
@@ -39,9 +37,7 @@ def invariant_polytope(model: Model, rate: float, corners: np.ndarray) -> np.nda
             hull = ConvexHull(corners[:, 1:])
         except QhullError:
             return None
-        fresh = corners[
-            hull.vertices[hull.vertices >= settled]
-        ]  # the hull only grows: the others stay inside
+        fresh = corners[hull.vertices[hull.vertices >= settled]]  # the hull only grows: the others stay inside
         corners, facets = corners[hull.vertices], np.roll(hull.equations, 1, axis=1)
         if max(len(fresh) * len(model.transitions), 500) * len(facets) > _MAX_WORK:
             return None

@@ -38,12 +38,7 @@ class _Text:
 
 @kernel
 def _extend(
-    keys: np.ndarray,
-    table: np.ndarray,
-    tokens: np.ndarray,
-    places: np.ndarray,
-    offset: int,
-    counts: np.ndarray,
+    keys: np.ndarray, table: np.ndarray, tokens: np.ndarray, places: np.ndarray, offset: int, counts: np.ndarray
 ) -> None:
     """Turn each key into its class table[key], and count the class with the token at place + offset.
 
@@ -119,9 +114,7 @@ def _classes(text: _Text, step: int, most: int) -> Iterator[tuple[np.ndarray, np
 
 
 @kernel
-def _joint_counts(
-    past: np.ndarray, future: np.ndarray, ahead: np.ndarray, length: int, out: np.ndarray
-) -> None:
+def _joint_counts(past: np.ndarray, future: np.ndarray, ahead: np.ndarray, length: int, out: np.ndarray) -> None:
     """out[block, past, future], over the positions with room for one token and a future.
 
     Short stretches are dealt to the blocks in turn, so that a slow drift in the data is not taken for noise.
@@ -153,9 +146,7 @@ def _shifted_sums(
     return sums / total
 
 
-def _hankel(
-    text: _Text, past: np.ndarray, future: np.ndarray, length: int, signs: np.ndarray
-) -> Hankel | None:
+def _hankel(text: _Text, past: np.ndarray, future: np.ndarray, length: int, signs: np.ndarray) -> Hankel | None:
     blocks = np.zeros((_BLOCKS, past.max() + 1, future.max() + 1), np.float32)
     _joint_counts(past, future, text.ahead, length, blocks)
     joint = blocks.sum(0, float)
@@ -206,9 +197,7 @@ def gather(sequences: list[np.ndarray], symbols: int, random: np.random.Generato
     lengths = np.array([len(sequence) for sequence in sequences if len(sequence)], np.int64)
     total, has_start = int(lengths.sum()), len(lengths) >= MANY_SEQUENCES
     if total > MAX_TOKENS:
-        raise ValueError(
-            f"There are {total:,} tokens, and inference takes {MAX_TOKENS:,}. Give a part of them."
-        )
+        raise ValueError(f"There are {total:,} tokens, and inference takes {MAX_TOKENS:,}. Give a part of them.")
     if total < MIN_TOKENS:
         raise ValueError(
             f"There are only {total} tokens, too few to infer a process from. Give at least {MIN_TOKENS}; "

@@ -72,16 +72,10 @@ class Qubit:
         self.final, self.spare, self.units = model.final, spare, _root_units(forest)
         self.basis = _PAULI if len(model.final) == 4 else _PAULI[:3].real
         # T[x, i, j] is the inner product of pairs[i, j] with the Choi matrix, sum of K_xr (x) conj(K_xr).
-        self.pairs = (
-            np.einsum("jca,ibd->ijabcd", self.basis, self.basis).reshape(len(self.final) ** 2, 16) / 2
-        )
+        self.pairs = np.einsum("jca,ibd->ijabcd", self.basis, self.basis).reshape(len(self.final) ** 2, 16) / 2
         choi = (model.transitions.reshape(len(model.transitions), -1) @ self.pairs.conj()).reshape(-1, 4, 4)
-        if (
-            len(self.final) == 3
-        ):  # real beliefs leave one direction free, and it decides whether choi is positive
-            shifts = (
-                np.linspace(-0.5, 0.5, 201)[:, None, None, None] * np.einsum("xaa->x", choi)[:, None, None]
-            )
+        if len(self.final) == 3:  # real beliefs leave one direction free, and it decides whether choi is positive
+            shifts = np.linspace(-0.5, 0.5, 201)[:, None, None, None] * np.einsum("xaa->x", choi)[:, None, None]
             options = choi + shifts * np.kron(_PAULI[3], _PAULI[3]).real
             choi = options[np.linalg.eigvalsh(options)[..., 0].argmax(0), np.arange(len(choi))]
         values, vectors = np.linalg.eigh(choi)
@@ -108,18 +102,10 @@ class Qubit:
     def gradient(self, vector: np.ndarray, by_transition: np.ndarray, by_root: np.ndarray) -> np.ndarray:
         rows, sizes, axes, y, norms = self._parts(vector)
         scale = axes / sizes @ axes.conj().T
-        by_choi = (1 - self.spare) * (by_transition.reshape(len(by_transition), -1) @ self.pairs).reshape(
-            -1, 4, 4
-        )
+        by_choi = (1 - self.spare) * (by_transition.reshape(len(by_transition), -1) @ self.pairs).reshape(-1, 4, 4)
         by_kraus = 2 * ((rows @ scale).reshape(-1, 4, 4) @ by_choi).reshape(-1, 2)
         # The derivative of an inverse square root, by Daleckii and Krein's formula.
-        inner = (
-            axes.conj().T
-            @ rows.conj().T
-            @ by_kraus
-            @ axes
-            / (-np.outer(sizes, sizes) * (sizes + sizes[:, None]))
-        )
+        inner = axes.conj().T @ rows.conj().T @ by_kraus @ axes / (-np.outer(sizes, sizes) * (sizes + sizes[:, None]))
         by_rows = by_kraus @ scale + rows @ axes @ (inner + inner.conj().T) @ axes.conj().T
         by_y = by_root[:, 1:] / norms - y * (by_root[:, 1:] * y).sum(1, keepdims=True) / norms**3
         return np.r_[by_rows.ravel().view(float), (by_y / self.units).ravel()]
@@ -141,12 +127,8 @@ class Signed:
         transitions, roots, final = self.origin
         change = self._balanced(vector[: transitions.size].reshape(transitions.shape) * self.units)
         return Model(
-            transitions + change,
-            roots + vector[transitions.size :].reshape(roots.shape) * self.root_units,
-            final,
+            transitions + change, roots + vector[transitions.size :].reshape(roots.shape) * self.root_units, final
         )
 
     def gradient(self, vector: np.ndarray, by_transition: np.ndarray, by_root: np.ndarray) -> np.ndarray:
-        return np.r_[
-            (self._balanced(by_transition) * self.units).ravel(), (by_root * self.root_units).ravel()
-        ]
+        return np.r_[(self._balanced(by_transition) * self.units).ravel(), (by_root * self.root_units).ravel()]

@@ -37,11 +37,7 @@ class Forest:
             return self
         kept = self.places < contexts
         return Forest(
-            self.parents[:contexts],
-            self.tokens[:contexts],
-            self.places[kept],
-            self.outcomes[kept],
-            self.weights[kept],
+            self.parents[:contexts], self.tokens[:contexts], self.places[kept], self.outcomes[kept], self.weights[kept]
         )
 
     @cached_property
@@ -60,9 +56,7 @@ class Forest:
     def least_loss(self) -> float:
         """The loss of a table that holds each context's own frequencies."""
         seen = self.weights > 0
-        return float(
-            -self.weights[seen] @ np.log(self.weights[seen] / self.totals[seen]) / self.weights.sum()
-        )
+        return float(-self.weights[seen] @ np.log(self.weights[seen] / self.totals[seen]) / self.weights.sum())
 
     def block_losses(self, chances: np.ndarray) -> np.ndarray:
         """[block]: the shares of the loss that fall to runs of contexts, whose spread gives its error."""
@@ -78,9 +72,7 @@ class Forest:
         """Nats a token, with probabilities raised to the floor."""
         return float(-self.weights @ np.log(np.fmax(self.chances(model), floors)) / self.weights.sum())
 
-    def loss_and_gradient(
-        self, model: Model, floors: np.ndarray | float
-    ) -> tuple[float, np.ndarray, np.ndarray]:
+    def loss_and_gradient(self, model: Model, floors: np.ndarray | float) -> tuple[float, np.ndarray, np.ndarray]:
         """The loss, and its derivatives by the transitions and by the roots.
 
         Below floors[observation] the logarithm goes on as a parabola, so a negative probability has a cost.
@@ -123,9 +115,7 @@ def _forward(
 
 
 @kernel
-def _chances(
-    beliefs: np.ndarray, readout: np.ndarray, places: np.ndarray, outcomes: np.ndarray
-) -> np.ndarray:
+def _chances(beliefs: np.ndarray, readout: np.ndarray, places: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     chances = np.empty(len(places))
     for row in range(len(places)):
         chance = 0.0

@@ -48,9 +48,7 @@ def correlations(joint: np.ndarray, damping: float) -> tuple[np.ndarray, np.ndar
     """The values, pasts and futures of P(past, future). Classes rarer than `damping` count for less."""
     rows, columns = joint.sum(1), joint.sum(0)
     left, right = (rows + damping) ** -0.5, (columns + damping) ** -0.5
-    u, values, vt = np.linalg.svd(
-        left[:, None] * (joint - np.outer(rows, columns)) * right, full_matrices=False
-    )
+    u, values, vt = np.linalg.svd(left[:, None] * (joint - np.outer(rows, columns)) * right, full_matrices=False)
     pasts, futures = (u * left[:, None])[:, :-1], (vt.T * right[:, None])[:, :-1]
     return (
         np.r_[1, np.maximum(values[:-1], 1e-16)],

@@ -36,9 +36,7 @@ def _next_laws(predict: Predictor, words: np.ndarray, symbols: int) -> np.ndarra
             )
         laws[first : first + size] = answer[:, -1]
     if not (laws.min(initial=0) >= 0 and np.allclose(laws.sum(1), 1, atol=0.01)):
-        raise ValueError(
-            "The predictor's outputs are not probabilities. If they are logits, apply a softmax."
-        )
+        raise ValueError("The predictor's outputs are not probabilities. If they are logits, apply a softmax.")
     return laws / laws.sum(1, keepdims=True)
 
 
@@ -84,10 +82,7 @@ def _futures(predict: Predictor, pasts: np.ndarray, symbols: int, length: int) -
 
 def _hankel(predict: Predictor, tokens: np.ndarray, symbols: int, length: int) -> Hankel:
     """From the commonest prefixes that leave room for a token and a future of this length."""
-    found = [
-        np.unique(tokens[:, :end], axis=0, return_counts=True)
-        for end in range(1, tokens.shape[1] - length + 1)
-    ]
+    found = [np.unique(tokens[:, :end], axis=0, return_counts=True) for end in range(1, tokens.shape[1] - length + 1)]
     counts = np.concatenate([count for _, count in found])
     chosen = np.zeros(len(counts), bool)
     chosen[np.argsort(-counts, kind="stable")[: min(_PASTS, 2**24 // symbols ** (length + 1))]] = True
@@ -116,9 +111,7 @@ def gather(predict: Predictor, symbols: int, context: int, random: np.random.Gen
     """Ask the predictor about words of 1 to `context` tokens, drawn from its own predictions."""
     check_alphabet(symbols)
     if context < 2:
-        raise ValueError(
-            f"A context of {context} cannot show how beliefs change. Use one of at least 2 tokens."
-        )
+        raise ValueError(f"A context of {context} cannot show how beliefs change. Use one of at least 2 tokens.")
     tokens, laws = _sample(predict, symbols, context, random)
     cut = int((1 - HELD_OUT) * len(tokens))
     training, heldout = _forest(tokens[:cut], laws[:cut]), _forest(tokens[cut:], laws[cut:])

@@ -67,9 +67,7 @@ class Search:
     def _fit(self, form: str, forest: Forest, model: Model, blur: float = 1e-7) -> Model:
         forest, spare = forest.head(_MAX_BELIEFS // max(len(model.final), 8)), self._unseen(form, model)
         family = (Qubit if form == QUBIT else HiddenMarkov)(forest, model, spare, blur)
-        return refine(
-            forest, family, (1e-3 if forest is self.evidence.summary else 0.1) / forest.weights.sum()
-        )
+        return refine(forest, family, (1e-3 if forest is self.evidence.summary else 0.1) / forest.weights.sum())
 
     def _settled(self, model: Model) -> Model:
         """With the stationary belief midway, and at the start too unless the evidence shows another."""
@@ -98,9 +96,7 @@ class Search:
             return Model(edges, np.ones((ROOTS, dimension)), np.ones(dimension))
 
         summary, spectral = self.evidence.summary, dimension <= (self.hankel.values > 1e-9).sum()
-        best = self._fit(
-            HIDDEN_MARKOV, summary, self.hankel.hidden_markov(dimension) if spectral else afresh(), 0.03
-        )
+        best = self._fit(HIDDEN_MARKOV, summary, self.hankel.hidden_markov(dimension) if spectral else afresh(), 0.03)
         for _ in range(_RESTARTS if 1 < dimension <= 16 else 0):
             if self.misfit(best) > 0:
                 best = min(best, self._fit(HIDDEN_MARKOV, summary, afresh(), 0.01), key=summary.loss)
@@ -108,9 +104,7 @@ class Search:
 
     def _qubit(self, dimension: int) -> Model:
         model = self.hankel.model(dimension)
-        scale = np.r_[
-            1, np.full(dimension - 1, 0.6)
-        ]  # beliefs of unit variance go roughly into the unit ball
+        scale = np.r_[1, np.full(dimension - 1, 0.6)]  # beliefs of unit variance go roughly into the unit ball
         model = model._replace(transitions=model.transitions * scale / scale[:, None])
         return self._fit(QUBIT, self.evidence.summary, model, 0.01)
 
@@ -135,15 +129,9 @@ class Search:
         # Twice the log-likelihood ratio is chi-squared, with its variance raised by the overlap of windows.
         # A count that was expected less than a few times adds more than the usual one degree of freedom.
         expected = (forest.totals * forest.chances(model))[forest.weights > 0]
-        freedom = (2 * np.log1p(1 / expected) + expected / (1 + expected)).sum() - len(
-            np.unique(forest.places)
-        )
+        freedom = (2 * np.log1p(1 / expected) + expected / (1 + expected)).sum() - len(np.unique(forest.places))
         total = forest.weights.sum()
-        return (
-            excess
-            - (freedom + 2 * np.sqrt(2 * abs(freedom) * max(total / self.count, 1))) / (2 * total)
-            - 1e-5
-        )
+        return excess - (freedom + 2 * np.sqrt(2 * abs(freedom) * max(total / self.count, 1))) / (2 * total) - 1e-5
 
     def at(self, dimension: int) -> Candidate:
         """The best model of one dimension. A hidden Markov model is preferred, if it is as good."""

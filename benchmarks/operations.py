@@ -1,0 +1,375 @@
+"""Every public operation, from Python and the command line, at a small size, the usual one, and ten times that.
+
+Each row has a peer or a plain baseline from the same run. "Limit" is the time of the operation's arithmetic at
+this machine's float64 matrix-product speed. Give words to run only the rows whose names contain one.
+"""
+
+import sys
+import tempfile
+import warnings
+from functools import cache, partial
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import qutip
+import torch
+from hmmlearn.hmm import CategoricalHMM
+from measure import COMMAND, added_memory, command, seconds, table
+from mixed_states import in_sofic, renewal
+from plain import Plain, step_seconds
+from processes import numpy_sample
+from pytorch_optimizer import SOAP
+from sklearn.linear_model import RidgeCV
+from sofic.generators.epsilon_inference import cssr
+
+import mixedstate as ms
+from mixedstate.experiments.contexts import choose_contexts
+from mixedstate.experiments.pipeline import blank_network, plan_run
+from mixedstate.networks.architectures import build
+from mixedstate.networks.evaluation import Capture
+from mixedstate.networks.soap import Soap
+from mixedstate.networks.training import Trainer
+
+RANDOM, BLOCH = np.random.default_rng(2027), ms.catalog.bloch_walk(beta=4)
+SCRATCH = tempfile.TemporaryDirectory()
+NAMES, ROWS = (Path(SCRATCH.name, str(number)) for number in count()), []
+
+
+def row(name, baseline, sizes, flops=None):
+    """Register size -> (our call or command, the baseline's call, command or seconds)."""
+    return lambda make: ROWS.append((name, baseline, sizes, flops, make)) or make
+
+
+@cache
+def hmm(states, symbols):
+    peer = CategoricalHMM(states, n_features=symbols, implementation="scaling")
+    peer.startprob_, peer.transmat_ = (RANDOM.dirichlet(np.ones(states)), RANDOM.dirichlet(np.ones(states) / 4, states))
+    peer.emissionprob_ = RANDOM.dirichlet(np.ones(symbols) / 4, states)
+    return ms.from_hmm(peer.startprob_, peer.transmat_, peer.emissionprob_), peer
+
+
+def likelihood(states, symbols, length):
+    process, peer = hmm(states, symbols)
+    word = process.sample(1, length)[0]
+    return partial(process.log_probability, word), partial(peer.score, word[:, None])
+
+
+row("log_probability, 7 states; tokens", "hmmlearn (peer)", (5, 10**5, 10**6))(partial(likelihood, 7, 5))
+row("log_probability, 200 states, 400 symbols; tokens", "hmmlearn (peer)", (5, 2000, 20_000), lambda n: 8e4 * n)(
+    partial(likelihood, 200, 400)
+)
+
+
+@row("belief, next_token and probability; tokens", "hmmlearn's posterior (peer)", (5, 10**4, 10**5))
+def _(length):
+    process, peer = hmm(7, 5)
+    word = process.sample(1, length)[0]
+    return lambda: [f(word) for f in (process.belief, process.next_token, process.probability)], partial(
+        peer.predict_proba, word[:, None]
+    )
+
+
+@row("sample, 200 states, 400 symbols; tokens", "hmmlearn (peer)", (5, 2000, 20_000))
+def _(length):
+    process, peer = hmm(200, 400)
+    return partial(process.sample, 1, length), partial(peer.sample, length)
+
+
+@row("sample, Bloch Walk; sequences of 256", "NumPy loop", (1, 1000, 10_000))
+def _(size):
+    return partial(BLOCH.sample, size, 256), partial(numpy_sample, BLOCH, size, 256, RANDOM)
+
+
+@row("beliefs, Bloch Walk; sequences of 256", "unchecked NumPy loop", (1, 1000, 10_000))
+def _(size):
+    tokens = BLOCH.sample(size, 256)
+
+    def plain():
+        beliefs = [np.tile(BLOCH.initial, (size, 1))]
+        for column in tokens.T:
+            step = np.einsum("bi,bij->bj", beliefs[-1], BLOCH.transitions[column])
+            beliefs.append(step / (step @ BLOCH.final)[:, None])
+        return np.stack(beliefs, 1)
+
+    return partial(BLOCH.beliefs, tokens), plain
+
+
+@row("contexts, 10 symbols; depth", "unchecked NumPy levels", (2, 5, 6))
+def _(depth):
+    process = hmm(7, 10)[0]
+
+    def plain():
+        levels = [process.initial[None]]
+        for _ in range(depth):
+            levels.append((levels[-1] @ process.transitions).swapaxes(0, 1).reshape(-1, 7))
+        masses = np.vstack(levels[1:])
+        return (masses / masses.sum(1, keepdims=True)) @ process.next_token_matrix
+
+    return partial(process.contexts, depth), plain
+
+
+def on_matrices(name, work, flops=None):
+    """Operations on a 200-state model, which must at least read its matrices."""
+
+    @row(f"{name}, 200 states; symbols", "a product with each matrix", (2, 40, 400), flops)
+    def _(symbols):
+        process = hmm(200, symbols)[0]
+        return work(process), lambda: process.transitions @ process.transitions[0]
+
+
+on_matrices("GHMM", lambda p: partial(ms.GHMM, p.transitions))
+on_matrices("minimize", lambda p: partial(ms.minimize, p))
+on_matrices(
+    "equivalent",
+    lambda p: partial(ms.equivalent, p, p.replace(transitions=p.transitions[:, ::-1, ::-1], initial=p.initial[::-1])),
+)
+on_matrices("change_basis", lambda p: partial(ms.change_basis, p, np.eye(200) + RANDOM.random((200, 200)) / 400))
+on_matrices("hankel_singular_values to length 2", lambda p: partial(ms.hankel_singular_values, p, 2))
+on_matrices(
+    "is_ergodic and the other tests",
+    lambda p: (
+        lambda: [f(p) for f in (ms.is_hmm, ms.is_unifilar, ms.is_ergodic, ms.is_stationary, ms.next_token_kernel)]
+    ),
+)
+on_matrices(
+    "mixture, product and noisy",
+    lambda p: lambda: (ms.mixture([p, p]), ms.product([p, ms.catalog.coin()]), ms.noisy(p, 0.1)),
+)
+on_matrices("markov_approximation, order 1", lambda p: partial(ms.markov_approximation, p, 1))
+on_matrices(
+    "save_process and load_process",
+    lambda p: (
+        lambda: (ms.save_process(p, path := next(NAMES).with_suffix(".npz")), ms.load_process(path), path.unlink())
+    ),
+)
+on_matrices("describe", lambda p: partial(ms.describe, p))
+
+
+@row("from_kraus, 4 levels; symbols", "QuTiP's superoperators (peer)", (2, 40, 400))
+def _(symbols):
+    kraus = np.linalg.qr(RANDOM.normal(size=(4 * symbols, 4, 2)) @ [1, 1j])[0].reshape(symbols, 4, 4)
+
+    def peer():
+        parts = [qutip.to_super(qutip.Qobj(operator)) for operator in kraus]
+        return qutip.propagator_steadystate(sum(parts))
+
+    return partial(ms.from_kraus, kraus), peer
+
+
+@row("mixed_states; states", "sofic (peer)", (3, 19, 199))
+def _(states):
+    process = renewal((states + 1) // 2)
+    return partial(ms.mixed_states, process), lambda: in_sofic(process).mixed_state_presentation()
+
+
+@row("entropy_rate and excess_entropy; dimension", "sofic (peer)", (2, 5, 50))
+def _(size):
+    process = renewal(size)
+    return lambda: (ms.entropy_rate(process), ms.excess_entropy(process)), lambda: (
+        (peer := in_sofic(process)).entropy_rate(),
+        peer.excess_entropy(),
+    )
+
+
+@row("statistical_complexity, causal_states and myopic_entropy to 100; dimension", "mixed_states", (2, 20, 200))
+def _(size):
+    process = renewal(size)
+    return lambda: (
+        ms.statistical_complexity(process),
+        ms.causal_states(process),
+        ms.myopic_entropy(process, 100),
+    ), partial(ms.mixed_states, process)
+
+
+@row("infer, SNS; tokens", "sofic's CSSR (peer)", (3000, 10**5, 10**6))
+def _(length):
+    tokens = ms.catalog.sns(0.3, 0.6).sample(1, length)[0]
+    return partial(ms.infer, tokens), partial(cssr, tokens.tolist())
+
+
+@row(
+    "fit_probe, 256 columns; rows",
+    "scikit-learn's RidgeCV, 53 penalties (peer)",
+    (300, 20_000, 200_000),
+    lambda n: 2 * n * 257**2,
+)
+def _(rows):
+    values, weights = RANDOM.normal(size=(rows, 256)).astype(np.float32), RANDOM.random(rows)
+    targets = values[:, :3] + RANDOM.normal(size=(rows, 3))
+    return partial(ms.fit_probe, values, targets, weights), partial(
+        RidgeCV(np.logspace(-8, 3, 53)).fit, values.astype(float), targets, weights
+    )
+
+
+@row("activations of all contexts, 10 symbols; depth", "plain transformer on the longest", (2, 4, 5))
+def _(depth):
+    contexts, network, plain = (
+        hmm(7, 10)[0].contexts(depth),
+        build("transformer", 10, depth),
+        Plain("transformer", 10, depth),
+    )
+    words = torch.tensor(np.indices((10,) * depth).reshape(depth, -1).T)
+    capture = Capture(network, contexts)
+    return lambda: sum(1 for _ in capture.read(list(capture.widths))), torch.no_grad()(
+        lambda: [plain(part) for part in words.split(512)]
+    )
+
+
+@row("an optimiser step, transformer; width", "pytorch-optimizer's SOAP (peer)", (16, 64, 200))
+def _(width):
+    parameters = list(build("transformer", 4, 8, width=width).parameters())
+    for parameter in parameters:
+        parameter.grad = torch.randn_like(parameter)
+    ours, peer = Soap(parameters, {}), SOAP(parameters, 1e-9, precondition_frequency=10)
+    return lambda: [ours.step(1e-9) for _ in range(20)], lambda: [peer.step() for _ in range(20)]
+
+
+def steps(kind, process, **sizes):
+    plan = plan_run(process, ms.Settings(network=kind, steps=10**6, batch=32, **sizes))
+    contexts = choose_contexts(process, plan.settings.context, plan.columns, 0)
+    trainer = Trainer(blank_network(process, plan.settings, None), contexts, plan.recipe, 0)
+    return lambda: [trainer.advance() for _ in range(10)], 10 * step_seconds(kind, len(process.symbols), 32, 5, **sizes)
+
+
+row("10 training steps, transformer; width", "plain Adam steps", (16, 80, 256))(
+    lambda n: steps("transformer", BLOCH, width=n, context=8)
+)
+row("10 training steps, LSTM; context", "plain Adam steps", (4, 26, 256))(lambda n: steps("lstm", BLOCH, context=n))
+row("10 training steps, GRU, 200 states; symbols", "plain Adam steps", (2, 40, 400))(
+    lambda n: steps("gru", hmm(200, n)[0], context=8)
+)
+
+
+@cache
+def finished(width, context):
+    return ms.run("rrxor", out=next(NAMES), width=width, context=context, steps=20)
+
+
+@row("run of 20 steps, with its analysis; context", "100 plain Adam steps", (4, 26, 256))
+def _(context):
+    return lambda: ms.run(BLOCH, "gru", out=next(NAMES), context=context, steps=20), 100 * step_seconds(
+        "gru", 4, 32, 5, context
+    )
+
+
+@row("intervene at one site; sequences", "a forward pass on them", (10, 512, 5120))
+def _(size):
+    run = finished(64, 8)
+    return partial(ms.intervene, run, "block2", count=size), partial(
+        run.network().activations, run.process.sample(size, 8)
+    )
+
+
+def python(code):
+    return sys.executable, "-c", code
+
+
+def saved(kind, save):
+    save(path := next(NAMES).with_suffix(kind))
+    return path
+
+
+row("mixedstate --help", "import numpy", (1,))(lambda _: ((COMMAND, "--help"), python("import numpy")))
+row("mixedstate describe mess3", "import numpy", (1,))(
+    lambda _: ((COMMAND, "describe", "mess3"), python("import numpy"))
+)
+
+
+@row("mixedstate describe FILE, 200 states; symbols", "import numpy", (2, 40, 400))
+def _(symbols):
+    return (COMMAND, "describe", saved(".npz", partial(ms.save_process, hmm(200, symbols)[0]))), python("import numpy")
+
+
+@row("mixedstate infer FILE; tokens", "import numpy", (3000, 300_000, 3_000_000))
+def _(length):
+    file = saved(".txt", lambda path: path.write_text(BLOCH.decode(BLOCH.sample(1, length)[0])))
+    return (COMMAND, "infer", file, "--out", next(NAMES)), python("import numpy")
+
+
+@row("mixedstate probe --activations, 128 columns; rows", "import torch", (1000, 30_000, 300_000))
+def _(rows):
+    arrays = {"tokens": BLOCH.sample(rows // 50, 50), "site": RANDOM.random((rows // 50, 50, 128), np.float32)}
+    return (
+        COMMAND,
+        "probe",
+        "bloch_walk:beta=4",
+        "--activations",
+        saved(".npz", partial(np.savez, **arrays)),
+        "--out",
+        next(NAMES),
+    ), python("import torch")
+
+
+@row("mixedstate run --steps 20; width", "import torch", (16, 80, 256))
+def _(width):
+    return (COMMAND, "run", "wing", "--width", width, "--context", 12, "--steps", 20, "--out", next(NAMES)), python(
+        "import torch"
+    )
+
+
+@row("mixedstate sweep; small runs", "import torch", (1, 2, 20))
+def _(runs):
+    grid = f'process = "wing"\nnetwork = "rnn"\nwidth = 16\ncontext = 6\nsteps = 50\nseed = {list(range(runs))}'
+    return (COMMAND, "sweep", saved(".toml", lambda path: path.write_text(grid)), "--out", next(NAMES)), python(
+        "import torch"
+    )
+
+
+row("mixedstate intervene", "import torch", (1,))(
+    lambda _: ((COMMAND, "intervene", finished(64, 8).path), python("import torch"))
+)
+row("mixedstate report", "import numpy", (1,))(
+    lambda _: ((COMMAND, "report", finished(64, 8).path), python("import numpy"))
+)
+
+
+def cost(work):
+    """Seconds and bytes. Quick work is repeated, after a call that loads whatever it needs."""
+    if isinstance(work, float):
+        return work, 0
+    if isinstance(work, tuple):
+        first = command(*work)
+        return first if first[0] > 1.2 or "--out" in work else min(command(*work) for _ in range(4))
+    took, memory = added_memory(work)
+    return (took if took > 2 else seconds(work, int(np.clip(0.3 / took, 1, 200)))), memory
+
+
+def shown(took):
+    return next(
+        f"{took / unit:.3g} {name}"
+        for unit, name in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
+        if took >= unit
+    )
+
+
+warnings.simplefilter("ignore")
+square = RANDOM.random((1500, 1500))
+speed, lines = 2 * 1500**3 / seconds(lambda: square @ square), []
+for name, baseline, sizes, flops, make in ROWS:
+    if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
+        continue
+    (times, memories), (theirs, _) = np.transpose([[cost(work) for work in make(size)] for size in sizes], (1, 2, 0))
+    grown = f"{times[2] / times[1]:.1f}, {max(memories[2], 1e7) / max(memories[1], 1e7):.1f}" if sizes[1:] else ""
+    lines.append(
+        [
+            name + (" " + " / ".join(f"{size:,}" for size in sizes) if sizes[1:] else ""),
+            " / ".join(map(shown, times)),
+            f"{memories[-1] / 1e6:,.0f}",
+            grown,
+            baseline,
+            " / ".join(f"{ratio:,.0f}" if ratio > 10 else f"{ratio:.2g}" for ratio in theirs / times),
+            shown(flops(sizes[-1]) / speed) if flops else "",
+        ]
+    )
+    print(*lines[-1], sep=" | ", file=sys.stderr, flush=True)
+header = [
+    "Operation; sizes",
+    "Time",
+    "Peak MB, largest",
+    "Last step's growth: time, memory",
+    "Baseline",
+    "Times as fast",
+    "Limit",
+]
+table(header, lines)

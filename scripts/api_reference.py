@@ -1,0 +1,65 @@
+"""Write docs/api.md from the docstrings. With --check, fail if it is out of date instead."""
+
+import inspect
+import re
+import sys
+from functools import cached_property
+from pathlib import Path
+
+import mixedstate as ms
+from mixedstate.experiments.inference import Inference
+from mixedstate.experiments.interventions import Interventions
+from mixedstate.experiments.sweep_report import Sweep
+from mixedstate.networks.base import Network
+from mixedstate.probes.fit import Probe
+from mixedstate.process.automaton import mixed_states
+from mixedstate.process.contexts import Contexts
+from mixedstate.process.measures import Estimate
+
+PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+AUTOMATON = mixed_states.__annotations__["return"]
+RETURNED = (Contexts, AUTOMATON, Estimate, Probe, Network, Sweep, Interventions, Inference)
+INTERNAL = {"readout", "edge_table", "quote", "smallest_entry", "begin", "finish", "differences", "trace"}
+INTERNAL |= {"prefixes", "rate_scales", "initialise", "columns"}
+
+
+def call(name: str, thing: object) -> str:
+    parameters = [
+        p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values() if p.name != "self"
+    ]
+    return f"{name}{inspect.Signature(parameters)}"
+
+
+def prose(thing: object) -> str:
+    text = re.sub(r"^(Args|Attributes):\n", "", inspect.getdoc(thing) or "", flags=re.M)
+    return re.sub(r"^    (\w+): ", r"- `\1`: ", text, flags=re.M).replace("\n        ", "\n  ")
+
+
+def entry(name: str, thing: object, made: bool = True) -> str:
+    heading = call(name, thing) if made and thing is not ms.Settings else name
+    lines = [f"### `{heading}`", "", prose(thing), ""]
+    for key, member in vars(thing).items() if inspect.isclass(thing) else ():
+        shown = inspect.isfunction(member) or isinstance(member, property | cached_property)
+        if shown and member.__doc__ and not key.startswith("_") and key not in INTERNAL:
+            usage = call(key, member) if inspect.isfunction(member) else key
+            lines.append(f"- `.{usage}`: {' '.join(prose(member).split())}")
+    return "\n".join(lines).rstrip() + "\n"
+
+
+public = sorted((getattr(ms, name) for name in ms.__all__ if name != "catalog"), key=lambda thing: thing.__module__)
+parts = ["# API reference\n\nBuilt from the docstrings by `scripts/api_reference.py`. `ms` is `mixedstate`.\n"]
+for heading, packages in (
+    ("Processes", ("process",)),
+    ("Runs, probes and networks", ("experiments", "probes", "networks")),
+):
+    parts.append(f"## {heading}\n")
+    chosen = [thing for thing in public if thing.__module__.split(".")[1] in packages]
+    chosen.sort(key=lambda thing: thing not in (ms.GHMM, ms.run))
+    parts += [entry(f"ms.{thing.__name__}", thing, thing is not ms.Run) for thing in chosen]
+parts += ["## The catalog\n", *(entry(f"ms.catalog.{name}", getattr(ms.catalog, name)) for name in ms.catalog.__all__)]
+parts += ["## What calls return\n", *(entry(kind.__name__, kind, made=False) for kind in RETURNED)]
+
+if "--check" not in sys.argv:
+    PAGE.write_text("\n".join(parts), "utf-8")
+elif PAGE.read_text("utf-8") != "\n".join(parts):
+    sys.exit("docs/api.md is out of date. Run: python scripts/api_reference.py")

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Install as a user would, outside the checkout and under a path with spaces, and run the main job.
+set -euo pipefail
+checkout="$(cd "$(dirname "$0")/.." && pwd)"
+scratch="$(mktemp -d)"
+trap 'chmod -R u+w "$scratch"; rm -rf "$scratch"' EXIT
+environment="$scratch/an environment"
+mkdir "$scratch/my work" && cd "$scratch/my work"
+export XDG_CACHE_HOME="$scratch/cache"
+
+"$checkout/.venv/bin/python" -m build --outdir "$scratch" "$checkout" >/dev/null
+"$checkout/.venv/bin/python" -m venv "$environment"
+install() { "$environment/bin/python" -m pip install -q -c "$checkout/constraints.txt" "$@"; }
+
+echo "== from the wheel, read-only"
+install "$scratch"/mixedstate-*.whl
+test -f "$environment"/lib/*/site-packages/mixedstate/py.typed
+chmod -R a-w "$environment"
+obedient=()
+if [ "$(id -u)" = 0 ]; then # root ignores permissions unless it gives up that right
+    obedient=(setpriv --bounding-set=-dac_override --inh-caps=-dac_override)
+fi
+${obedient[@]+"${obedient[@]}"} "$environment/bin/mixedstate" run bloch_walk --out wheel
+grep -q '"verdict": "represented"' wheel/results.json
+test -z "$(find "$environment" -name '*.nbi')"
+chmod -R u+w "$environment"
+
+echo "== from a git URL"
+install --force-reinstall --no-deps "git+file://${checkout// /%20}"
+"$environment/bin/mixedstate" run mess3 --network rnn --out git
+grep -q '"verdict": "represented"' git/results.json
+"$environment/bin/python" -c "import mixedstate as ms; assert not ms.reproduce(steps=2, width=4, layers=1, context=3).failures"
