@@ -91,6 +91,15 @@ def test_transfer_fits_short_contexts_and_scores_long_ones():
     assert_allclose([regression.transfer(name)["rmse"] for name in targets], [0, 3], atol=1e-9)
 
 
+def test_transfer_ignores_a_direction_that_only_long_contexts_use():
+    for seed in range(10):
+        x, noise, dust = np.random.default_rng(seed).normal(size=(3, 400, 1))
+        long = np.arange(400) >= 300
+        batch = np.arange(400), np.c_[x, 1e-9 * dust + long[:, None]]
+        regression = regress([batch], {"y": Target(x + 0.01 * noise)}, split_rows(np.ones(400), 0, long=long), 0)
+        assert regression.transfer("y")["r2"] > 0.999
+
+
 def test_cosines_over_all_pairs():
     random = np.random.default_rng(0)
     true = random.normal(size=(60, 3)) + 1

@@ -19,7 +19,7 @@ class Claim:
 
 def _tracking(results: Results) -> float:
     ranks = [np.argsort(np.argsort([line[key] for line in results["history"]])) for key in ("excess", "rmse")]
-    return float(np.corrcoef(np.array(ranks))[0, 1])
+    return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
 
 
 def _by_depth(results: Results) -> float:

@@ -12,7 +12,8 @@ Norm = Callable[[int], nn.Module]
 Activation = Callable[[], nn.Module]
 
 # The fast recipe's starting weights as multiples of the paper's, by the end of a layer's name.
-_FAST_GAINS = {"position": 1.4, "qkv": 0.16, "mix": 0.22, "feed.1": 0.2, "feed.3": 0.22, "output": 0.0}
+_FAST_GAINS = {"position": 1.4, "mix": 0.22, "feed.1": 0.2, "feed.3": 0.22, "output": 0.0}
+_FAST_QUERY_GAIN = 0.16  # for queries and keys, so that attention starts nearly even
 
 
 class Block(nn.Module):
@@ -83,6 +84,8 @@ class Transformer(Network):
                 module.bias.zero_()
             if isinstance(module, nn.LayerNorm):
                 module.reset_parameters()
+            if fast and isinstance(module, nn.Linear) and name.endswith("qkv"):
+                module.weight[: 2 * module.out_features // 3] *= _FAST_QUERY_GAIN
 
     def rate_scales(self) -> dict[Tensor, float]:
         return {p: 0.55 for p in self.parameters() if p.dim() == 1 and p is not self.output.bias}

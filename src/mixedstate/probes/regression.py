@@ -187,7 +187,10 @@ class Regression:
             _Solution(others).misses(third.r, third.z, slice(None), "t").sum(1)
             for others, third in zip(_all_but_one(thirds), thirds, strict=True)
         )
-        coefficients = _Solution(reduce(add, thirds)).coefficients(int(np.argmin(errors)), slice(None))
+        # The largest cutoff that does nearly as well: directions that hold only round-off on short contexts,
+        # such as a later position's embedding, would otherwise get enormous coefficients.
+        cutoff = int(np.argmax(errors <= 1.1 * np.min(errors) + 1e-12 * self.whole.spread[self.places[name]].sum()))
+        coefficients = _Solution(reduce(add, thirds)).coefficients(cutoff, slice(None))
         error = long.squared_error(coefficients).sum()
         return {"rmse": float(np.sqrt(error / long.weight)), "r2": explained(error, long.spread.sum())}
 

@@ -26,10 +26,7 @@ def ergodic_parts(process: GHMM) -> list[tuple[float, GHMM]]:
         action = _sum_over_words(source, starts) @ ends @ np.linalg.inv(starts @ ends)
         starts = np.linalg.eig(action.T)[1].real.T @ starts
     starts = starts / (starts @ source.final)[:, None]
-    if is_hmm(source):
-        weights = (starts > 0) @ source.initial
-    else:
-        weights = np.linalg.lstsq(starts.T, source.initial)[0]
+    weights = (starts > 0) @ source.initial if is_hmm(source) else np.linalg.lstsq(starts.T, source.initial)[0]
     found: list[tuple[float, GHMM, float]] = []
     for weight, start, mark in zip(weights, starts, _sum_over_words(source, starts) @ source.final, strict=True):
         if weight > (0 if is_hmm(source) else 1e-12):
