@@ -13,6 +13,7 @@ from mixedstate.networks.evaluation import Capture
 from mixedstate.probes.evidence import gather_evidence
 from mixedstate.probes.regression import Target, regress
 from mixedstate.probes.rows import split_rows
+from mixedstate.probes.threads import blas_threads_for
 
 with tempfile.TemporaryDirectory() as folder:
     baseline, rows = 4000 * step_seconds("transformer", 4, steps=1000), []
@@ -36,8 +37,9 @@ def papers_analysis() -> None:
     both.fit("beliefs"), both.fit("markov"), regress(untrained.read(sites), beliefs, split, 0).fit("beliefs")
 
 
-extra = seconds(lambda: gather_evidence(truth_of(contexts), trained, untrained, np.arange(9), 0), 2)
-extra -= seconds(papers_analysis, 2)
+with blas_threads_for(384):
+    extra = seconds(lambda: gather_evidence(truth_of(contexts), trained, untrained, np.arange(9), 0), 2)
+    extra -= seconds(papers_analysis, 2)
 print(f"All controls and site probes, beyond the paper's two: {extra:.1f} s, or {extra / (wall - extra):.1%} more\n")
 
 order, activations = map(np.concatenate, zip(*trained.read(sites), strict=True))

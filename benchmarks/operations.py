@@ -61,13 +61,11 @@ row("log_probability, 200 states, 400 symbols; tokens", "hmmlearn (peer)", (5, 2
 )
 
 
-@row("belief, next_token and probability; tokens", "hmmlearn's posterior (peer)", (5, 10**4, 10**5))
+@row("next_token; tokens", "hmmlearn's posterior (peer)", (5, 10**4, 10**5))
 def _(length):
     process, peer = hmm(7, 5)
     word = process.sample(1, length)[0]
-    return lambda: [f(word) for f in (process.belief, process.next_token, process.probability)], partial(
-        peer.predict_proba, word[:, None]
-    )
+    return partial(process.next_token, word), partial(peer.predict_proba, word[:, None])
 
 
 @row("sample, 200 states, 400 symbols; tokens", "hmmlearn (peer)", (5, 2000, 20_000))
@@ -163,20 +161,18 @@ def _(states):
     return partial(ms.mixed_states, process), lambda: in_sofic(process).mixed_state_presentation()
 
 
-@row("entropy_rate and excess_entropy; dimension", "sofic (peer)", (2, 5, 50))
+@row("entropy_rate; dimension", "sofic (peer)", (2, 5, 50))
 def _(size):
     process = renewal(size)
-    return lambda: (ms.entropy_rate(process), ms.excess_entropy(process)), lambda: (
-        (peer := in_sofic(process)).entropy_rate(),
-        peer.excess_entropy(),
-    )
+    return partial(ms.entropy_rate, process), lambda: in_sofic(process).entropy_rate()
 
 
-@row("statistical_complexity, causal_states and myopic_entropy to 100; dimension", "mixed_states", (2, 20, 200))
+@row("the other measures, and causal_states; dimension", "mixed_states", (2, 20, 200))
 def _(size):
     process = renewal(size)
     return lambda: (
         ms.statistical_complexity(process),
+        ms.excess_entropy(process),
         ms.causal_states(process),
         ms.myopic_entropy(process, 100),
     ), partial(ms.mixed_states, process)
@@ -190,7 +186,7 @@ def _(length):
 
 @row(
     "fit_probe, 256 columns; rows",
-    "scikit-learn's RidgeCV, 53 penalties (peer)",
+    "scikit-learn's RidgeCV, 53 penalties",
     (300, 20_000, 200_000),
     lambda n: 2 * n * 257**2,
 )
@@ -216,19 +212,23 @@ def _(depth):
     )
 
 
-@row("an optimiser step, transformer; width", "pytorch-optimizer's SOAP (peer)", (16, 64, 200))
+@row("10 optimiser steps, transformer; width", "pytorch-optimizer's SOAP (peer)", (16, 64, 200))
 def _(width):
     parameters = list(build("transformer", 4, 8, width=width).parameters())
     for parameter in parameters:
         parameter.grad = torch.randn_like(parameter)
     ours, peer = Soap(parameters, {}), SOAP(parameters, 1e-9, precondition_frequency=10)
-    return lambda: [ours.step(1e-9) for _ in range(20)], lambda: [peer.step() for _ in range(20)]
+    for _ in range(20):  # the first steps refresh the bases more often
+        ours.step(1e-9), peer.step()
+    return lambda: [ours.step(1e-9) for _ in range(10)], lambda: [peer.step() for _ in range(10)]
 
 
 def steps(kind, process, **sizes):
     plan = plan_run(process, ms.Settings(network=kind, steps=10**6, batch=32, **sizes))
     contexts = choose_contexts(process, plan.settings.context, plan.columns, 0)
     trainer = Trainer(blank_network(process, plan.settings, None), contexts, plan.recipe, 0)
+    for _ in range(13):
+        trainer.advance()
     return lambda: [trainer.advance() for _ in range(10)], 10 * step_seconds(kind, len(process.symbols), 32, 5, **sizes)
 
 
@@ -281,7 +281,7 @@ def _(symbols):
     return (COMMAND, "describe", saved(".npz", partial(ms.save_process, hmm(200, symbols)[0]))), python("import numpy")
 
 
-@row("mixedstate infer FILE; tokens", "import numpy", (3000, 300_000, 3_000_000))
+@row("mixedstate infer FILE; tokens", "import numpy", (3000, 200_000, 2_000_000))
 def _(length):
     file = saved(".txt", lambda path: path.write_text(BLOCH.decode(BLOCH.sample(1, length)[0])))
     return (COMMAND, "infer", file, "--out", next(NAMES)), python("import numpy")
@@ -325,14 +325,17 @@ row("mixedstate report", "import numpy", (1,))(
 
 
 def cost(work):
-    """Seconds and bytes. Quick work is repeated, after a call that loads whatever it needs."""
+    """Seconds and bytes. Quick work is repeated."""
     if isinstance(work, float):
         return work, 0
     if isinstance(work, tuple):
         first = command(*work)
         return first if first[0] > 1.2 or "--out" in work else min(command(*work) for _ in range(4))
     took, memory = added_memory(work)
-    return (took if took > 2 else seconds(work, int(np.clip(0.3 / took, 1, 200)))), memory
+    if took < 1.5:
+        took = min(took, seconds(work, 1))
+        took = min(took, seconds(work, min(int(0.3 / took), 200))) if took < 0.3 else took
+    return took, memory
 
 
 def shown(took):
@@ -349,6 +352,8 @@ speed, lines = 2 * 1500**3 / seconds(lambda: square @ square), []
 for name, baseline, sizes, flops, make in ROWS:
     if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
         continue
+    if callable(warm_up := make(sizes[0])[0]):
+        warm_up()
     (times, memories), (theirs, _) = np.transpose([[cost(work) for work in make(size)] for size in sizes], (1, 2, 0))
     grown = f"{times[2] / times[1]:.1f}, {max(memories[2], 1e7) / max(memories[1], 1e7):.1f}" if sizes[1:] else ""
     lines.append(

@@ -10,10 +10,11 @@ from mixedstate.experiments.contexts import few_contexts, truth_of
 from mixedstate.figures.geometry import View, view_of
 from mixedstate.networks.base import Network
 from mixedstate.networks.evaluation import Capture
-from mixedstate.probes.evidence import ALL, PAPER_ORDER, Evidence, gather_evidence, site_columns
+from mixedstate.probes.evidence import ALL, PAPER_ORDER, Evidence, gather_evidence, probe_columns, site_columns
 from mixedstate.probes.factor import Factor
 from mixedstate.probes.fit import affine
 from mixedstate.probes.regression import solve, with_constant
+from mixedstate.probes.threads import blas_threads_for
 from mixedstate.probes.truth import Activations, Truth
 from mixedstate.probes.verdict import NOTHING, judge
 from mixedstate.process.contexts import Contexts
@@ -33,13 +34,11 @@ def analyse(
     truth, process = truth_of(contexts), contexts.process
     leaves, weights = few_contexts(contexts, seed)
     shown = np.flatnonzero(weights)
-    with rereadable(activations) as source:
+    with blas_threads_for(probe_columns(activations.widths)), rereadable(activations) as source:
         evidence = gather_evidence(truth, source, untrained, shown, seed)
-    view = view_of(process, truth.beliefs[evidence.rows], evidence.weights)
-    frames = [
-        _frame(step, Capture(network, contexts, leaves), truth, weights, evidence, view)
-        for step, network in checkpoints
-    ]
+        view = view_of(process, truth.beliefs[evidence.rows], evidence.weights)
+        captures = ((step, Capture(network, contexts, leaves)) for step, network in checkpoints)
+        frames = [_frame(step, capture, truth, weights, evidence, view) for step, capture in captures]
     results = {
         "process": {"name": process.name, "symbols": list(process.symbols), "dimension": process.dimension},
         "seed": seed,

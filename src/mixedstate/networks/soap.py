@@ -46,6 +46,7 @@ class Soap:
         owners = [*(p for p, _ in self._cuts), *self._vectors]
         self._scaled = [(u, scales[p]) for p, u in zip(owners, self._updates, strict=True) if p in scales]
         sides = (2, len(self._cuts), side, side)  # [left or right, tile, side, side]
+        self._spare = first.new_zeros(sides)  # fresh memory for each product would cost more than the product
         self._state = {
             "step": torch.zeros((), dtype=torch.float64),
             "mean": torch.zeros_like(self._gradient),
@@ -76,26 +77,26 @@ class Soap:
         gradient, update, (left, right) = self._gradient, self._update, state["basis"]
         tiles = self._tiles(gradient).zero_()
         torch._foreach_copy_(self._gradients, self._cut(lambda p: torch.zeros_like(p) if p.grad is None else p.grad))
-        torch.bmm(left.mT @ tiles, right, out=tiles)
+        torch.bmm(torch.bmm(left.mT, tiles, out=self._spare[0]), right, out=tiles)
         if step % 2 == 0 or step < 2 * _REFRESH:
             self._accumulate(state["covariance"], tiles, whiten=step > 3)
         state["mean"].lerp_(gradient, 1 - _MEAN)
         state["square"].mul_(_SQUARE).addcmul_(gradient, gradient, value=1 - _SQUARE)
         torch.sqrt(state["square"], out=update).add_(1e-12)
         torch.div(gradient.lerp_(state["mean"], 1 - _LOOK_AHEAD), update, out=update)
-        torch.bmm(left @ self._tiles(update), right.mT, out=self._tiles(update))
+        torch.bmm(torch.bmm(left, self._tiles(update), out=self._spare[0]), right.mT, out=self._tiles(update))
         for piece, scale in self._scaled:
             piece.mul_(scale)
         rate *= (1 - _SQUARE**step) ** 0.5 / (1 - _MEAN**step)
         torch._foreach_add_(self._pieces, self._updates, alpha=-rate)
 
-    @staticmethod
-    def _accumulate(covariance: Tensor, tiles: Tensor, whiten: bool) -> None:
+    def _accumulate(self, covariance: Tensor, tiles: Tensor, whiten: bool) -> None:
         rows = columns = tiles
         if whiten:
             variances = covariance.diagonal(dim1=-2, dim2=-1)
             scales = (variances / variances.mean(-1, keepdim=True).clamp_min(1e-37) + _DAMPING) ** (-_WHITENING / 2)
-            rows, columns = tiles * scales[1][:, None, :], tiles * scales[0][:, :, None]
+            rows = torch.mul(tiles, scales[1][:, None, :], out=self._spare[0])
+            columns = torch.mul(tiles, scales[0][:, :, None], out=self._spare[1])
         covariance[0].baddbmm_(rows, rows.mT, beta=_COVARIANCE**2)
         covariance[1].baddbmm_(columns.mT, columns, beta=_COVARIANCE**2)
 

@@ -30,6 +30,8 @@ class Factor:
         return Factor(r, z, self.rest + np.einsum("rt,rt->t", left, left))
 
     def __add__(self, other: "Factor") -> "Factor":
+        if not other.weight:
+            return self
         return Factor(self.r, self.z, self.rest + other.rest).absorb(other.r, other.z, len(other.r))
 
     def select(self, columns: np.ndarray, targets: np.ndarray) -> "Factor":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy.typing as npt
 
 from mixedstate.probes.regression import Target, check_finite, check_width, regress
 from mixedstate.probes.rows import split_rows
+from mixedstate.probes.threads import blas_threads_for
 
 _ROWS_AT_ONCE = 4096
 
@@ -82,8 +84,9 @@ def fit_probe(
     if mass.min() < 0:
         raise ValueError(f"Row {mass.argmin()} has weight {mass.min()}. Weights cannot be negative.")
     batches = _numbered(activations, len(wanted))
-    regression = regress(batches, {"": Target(wanted)}, split_rows(mass, seed, labels), seed)
-    coefficients, scores = regression.fit("")
+    split, first = split_rows(mass, seed, labels), next(batches)
+    with blas_threads_for(first[1].shape[1]):
+        coefficients, scores = regress(chain([first], batches), {"": Target(wanted)}, split, seed).fit("")
     del scores["long_r2"]
     return Probe(coefficients.reshape(-1, *wanted.shape[1:]), **scores)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from mixedstate.probes.factor import Factor
 from mixedstate.probes.rows import Keeper, Split, thin
+from mixedstate.probes.threads import side_by_side
 
 CUTOFFS = np.sort(np.r_[1e-15, 1e-10, 1e-5, np.logspace(-8, -3, 50)])[::-1]  # a tie goes to the largest
 MAX_COLUMNS = 8192
@@ -132,7 +133,8 @@ class Regression:
 
     @cached_property
     def _without(self) -> list[_Solution]:
-        return [_Solution(factor) for factor in _all_but_one([short + long for short, long in self.cells])]
+        folds = [short + long for short, long in self.cells]
+        return side_by_side(_Solution, _all_but_one(folds), len(folds[0].r))
 
     @cached_property
     def errors(self) -> np.ndarray:

@@ -56,7 +56,7 @@ def _content(process: GHMM, suffix: str) -> bytes:
     if suffix == ".npz":
         arrays = {key: fields.pop(key) for key in ("transitions", "initial", "final")}
         buffer = io.BytesIO()
-        np.savez_compressed(buffer, **arrays, about=json.dumps(fields, default=np.ndarray.tolist))
+        np.savez(buffer, **arrays, about=json.dumps(fields, default=np.ndarray.tolist))
         return buffer.getvalue()
     if suffix not in (".json", ".toml"):
         raise ValueError(f"A process cannot be saved as {suffix!r}. End the name in .npz, .json or .toml.")

@@ -35,7 +35,7 @@ def in_parallel(work: Callable[[slice], object], count: int, cost: float) -> Non
 
 
 @_inline
-def _multiply(vectors: np.ndarray, row: int, matrices: np.ndarray, symbol: int, out: np.ndarray) -> None:
+def multiply(vectors: np.ndarray, row: int, matrices: np.ndarray, symbol: int, out: np.ndarray) -> None:
     """out[row] = vectors[row] @ matrices[symbol]"""
     size, width = matrices.shape[1:]
     if width < 8:  # too short for vector instructions, so keep each sum in a register
@@ -55,9 +55,9 @@ def _multiply(vectors: np.ndarray, row: int, matrices: np.ndarray, symbol: int, 
 
 
 @_inline
-def _plain_step(transitions: np.ndarray, final: np.ndarray, symbol: int, state: np.ndarray, out: np.ndarray) -> float:
+def plain_step(transitions: np.ndarray, final: np.ndarray, symbol: int, state: np.ndarray, out: np.ndarray) -> float:
     """Put the next belief in out[0], and return the symbol's conditional probability."""
-    _multiply(state, 0, transitions, symbol, out)
+    multiply(state, 0, transitions, symbol, out)
     chance = 0.0
     for j in range(len(final)):
         chance += out[0, j] * final[j]
@@ -78,7 +78,7 @@ def _step(
     trust: float,
 ) -> tuple[float, bool]:
     """Advance the belief and its shadows. `out` has one spare row. Also says whether to trust the result."""
-    chance = _plain_step(transitions, final, symbol, state, out)
+    chance = plain_step(transitions, final, symbol, state, out)
     size, spare = len(final), len(state) - 1
     if spare == 1:
         return chance, True
@@ -90,7 +90,7 @@ def _step(
             out[spare, j] += abs(state[0, i] * transitions[symbol, i, j])
     noise = np.uint64(clock) * np.uint64(0x9E3779B97F4A7C15)
     for row in range(1, spare):
-        _multiply(state, row, transitions, symbol, out)
+        multiply(state, row, transitions, symbol, out)
         drift = 0.0
         for j in range(size):
             noise = (noise ^ (noise >> np.uint64(29))) * np.uint64(6364136223846793005) + np.uint64(1)
@@ -132,7 +132,7 @@ def filter_plainly(
             state[0, j] = initial[j]
         total, mass, end = 0.0, 1.0, DONE
         for position in range(tokens.shape[1]):
-            _multiply(state, 0, transitions, tokens[sequence, position], out)
+            multiply(state, 0, transitions, tokens[sequence, position], out)
             mass, faint = 0.0, False
             for j in range(size):
                 state[0, j] = value = out[0, j]
@@ -197,14 +197,14 @@ def filter_warily(
 
 
 @_inline
-def _predict(readout: np.ndarray, state: np.ndarray, rows: int, out: np.ndarray) -> int:
+def predict_one(readout: np.ndarray, state: np.ndarray, rows: int, out: np.ndarray) -> int:
     """Put the next-token law in out[0], with round-off set to 0. Returns a symbol that is negative, or -1.
 
     readout[0] is the next-token matrix, and readout[1] the size of the terms that each entry sums.
     """
     size, symbols = readout.shape[1:]
     for row in range(rows):
-        _multiply(state, row, readout, 0, out)
+        multiply(state, row, readout, 0, out)
     negative = -1
     for x in range(symbols):
         if out[0, x] > 1e-7:
@@ -228,7 +228,7 @@ def predict(readout: np.ndarray, beliefs: np.ndarray, laws: np.ndarray) -> tuple
     for row in range(len(beliefs)):
         for j in range(beliefs.shape[1]):
             state[0, j] = beliefs[row, j]
-        negative = _predict(readout, state, 1, out)
+        negative = predict_one(readout, state, 1, out)
         if negative >= 0:
             return row, negative
         for x in range(laws.shape[1]):
@@ -261,7 +261,7 @@ def walk_tree(
     states, law = np.zeros((depth + 1, shadows + 2, size)), np.zeros((depth + 1, shadows + 1, symbols))
     masses, rows, shaky = np.ones(depth + 1), np.full(depth + 1, -1), np.zeros(depth + 1, np.bool_)
     states[0, 0] = initial
-    word[0] = _predict(readout, states[0], shadows + 1, law[0])
+    word[0] = predict_one(readout, states[0], shadows + 1, law[0])
     if word[0] >= 0:
         return 1
     level, total = 0, 0
@@ -283,7 +283,7 @@ def walk_tree(
         state, after = states[level + 1], law[level + 1]
         chance, trusted = _step(transitions, final, x, states[level], state, total, _TRUST)
         shaky[level + 1] = shaky[level] or not trusted
-        word[level + 1] = _predict(readout, state, shadows + 1, after)
+        word[level + 1] = predict_one(readout, state, shadows + 1, after)
         if word[level + 1] >= 0 and not shaky[level + 1]:
             return level + 2
         word[level + 1], masses[level + 1], rows[level + 1] = -1, masses[level] * chance, row

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mixedstate.process.kernels import TINY, _multiply, _plain_step, _predict, kernel
+from mixedstate.process.kernels import TINY, kernel, multiply, plain_step, predict_one
 
 IMPOSSIBLE, LEFT_OUT = -1, -2  # where an edge leads, if not to a state
 SAME = 1e-12  # beliefs this close differ by round-off alone
@@ -44,7 +44,7 @@ def grow(
     count, source, x, work, negative = 0, -1, symbols - 1, 0.0, -1
     while True:
         if len(lens):
-            _multiply(new, 0, lens, 0, key)
+            multiply(new, 0, lens, 0, key)
         place, scale, faded = 0.0, 0.0, False
         for j in range(width):
             value = key[0, j]
@@ -76,7 +76,7 @@ def grow(
             found, nearest, slot = count, 0.0, int(np.floor(place)) % len(heads)
             chain[found], heads[slot], masses[found] = heads[slot], found + 1, flow
             links[0, found], links[1, found], links[2, found] = source, x, length
-            if _predict(readout, new, 1, law) >= 0 and negative < 0:
+            if predict_one(readout, new, 1, law) >= 0 and negative < 0:
                 negative = found
             for j in range(size):
                 beliefs[found, j] = new[0, j]
@@ -101,7 +101,7 @@ def grow(
                 work += symbols * (400 + size * (terms + len(lens) * width))
             if laws[source, x] > 0:
                 break
-        _plain_step(transitions, final, x, state, new)
+        plain_step(transitions, final, x, state, new)
 
 
 @kernel
@@ -149,9 +149,9 @@ def follow(
             for j in range(size):
                 state[row, j] = starts[episode, row, j]
         for position in range(draws.shape[1]):
-            _predict(readout, state, 1, law)
+            predict_one(readout, state, 1, law)
             if not tangent:
-                _multiply(state, 1, readout, 0, law)
+                multiply(state, 1, readout, 0, law)
                 entropy, divergence = 0.0, 0.0
                 for x in range(symbols):
                     p, q = law[0, x], max(law[1, x], 1e-18)
@@ -166,8 +166,8 @@ def follow(
                 token += draws[episode, position] >= below
             while token and law[0, token] == 0:
                 token -= 1
-            chance = _plain_step(transitions, final, token, state, out)
-            _multiply(state, 1, transitions, token, out)
+            chance = plain_step(transitions, final, token, state, out)
+            multiply(state, 1, transitions, token, out)
             weight = 0.0
             for j in range(size):
                 weight += out[1, j] * final[j]

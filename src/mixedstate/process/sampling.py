@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mixedstate.process.filtering import negative_probability
-from mixedstate.process.kernels import TINY, _plain_step, _predict, in_parallel, kernel
+from mixedstate.process.kernels import TINY, in_parallel, kernel, plain_step, predict_one
 
 if TYPE_CHECKING:
     from mixedstate.process.ghmm import GHMM
@@ -107,7 +107,7 @@ def _filter_in_turn(
         for j in range(size):
             state[0, j] = initial[j]
         for position in range(draws.shape[1]):
-            negative = _predict(readout, state, 1, law)
+            negative = predict_one(readout, state, 1, law)
             if negative >= 0:
                 tokens[sequence, position] = negative
                 return sequence, position
@@ -118,7 +118,7 @@ def _filter_in_turn(
             while law[0, token] == 0:
                 token -= 1
             tokens[sequence, position] = token
-            _plain_step(transitions, final, token, state, out)
+            plain_step(transitions, final, token, state, out)
             for j in range(size):
                 state[0, j] = out[0, j] if abs(out[0, j]) > TINY else 0.0
     return -1, -1
