@@ -186,7 +186,7 @@ class Regression:
             return None
         thirds = [reduce(add, short[start::3]) for start in range(3)]
         errors = sum(
-            _Solution(others).misses(third.r, third.z, slice(None), "t").sum(1)
+            _Solution(others).misses(third.r, third.z, slice(None), "t").sum(1) + third.rest.sum()
             for others, third in zip(_all_but_one(thirds), thirds, strict=True)
         )
         # The largest cutoff that does nearly as well: directions that hold only round-off on short contexts,
