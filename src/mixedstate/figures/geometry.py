@@ -11,6 +11,7 @@ from mixedstate.process.ghmm import GHMM
 
 _TRIANGLE = np.array([[0, 0], [1, 0], [0.5, 0.75**0.5]])
 _WHEEL = np.array([to_rgb(c) for c in ("#d6204b", "#f08a00", "#5aa800", "#00a39b", "#1560e0", "#9229d1")])
+_FEW = 200  # beliefs that a reader can tell apart
 _CENTRE = np.array(to_rgb("#55566b"))
 
 
@@ -26,6 +27,10 @@ class View:
         return beliefs @ self.matrix
 
 
+def _count(vectors: np.ndarray) -> int:
+    return len(np.unique(vectors[:20_000].round(6) + 0.0, axis=0))
+
+
 def principal_view(vectors: np.ndarray, weights: np.ndarray) -> View:
     """A triangle for distributions over three outcomes; otherwise the directions in which rows vary most."""
     size = vectors.shape[1]
@@ -36,6 +41,8 @@ def principal_view(vectors: np.ndarray, weights: np.ndarray) -> View:
     variances, directions = (array[..., ::-1] for array in np.linalg.eigh(centred.T @ centred))
     matrix = np.zeros((size, 3 if size > 2 and variances[2] > 1e-9 * variances[0] else 2))
     matrix[:, :size] = directions[:, : matrix.shape[1]]
+    if _count(vectors @ matrix[:, :2]) < _count(vectors) <= _FEW:  # a symmetry hides some behind others, so tilt
+        matrix[:, :2] += directions[:, 2:] @ np.resize([[0.3, 0.12], [-0.1, 0.25]], (size - 2, 2))
     return View(matrix * np.where(matrix.max(0) >= -matrix.min(0), 1, -1))
 
 
@@ -87,7 +94,7 @@ def draw_cloud(
 ) -> None:
     """Draw points [point, coordinate], or `shown` in their stead, framed and coloured by the true ones."""
     points, frame = true if shown is None else shown, limits(view, true)
-    cells = np.round((true[:, :2] - frame[:, 0]) / np.diff(frame).T * 400).astype(int)
+    cells = np.round((points[:, :2] - frame[:, 0]) / np.diff(frame).T * 400).astype(int)
     distinct = len(np.unique(cells[:, 0] * 1000 + cells[:, 1]))
     inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
     diameter = np.clip(26 * distinct**-0.4, 0.42, 6) * inches / 3  # in points

@@ -87,7 +87,7 @@ def details_figure(results: Results, log: Sequence[Mapping[str, float]]) -> Figu
             1,
             count,
             width_ratios=[1.35] + [1] * (count - 1),
-            gridspec_kw={"left": 0.055, "right": 0.99, "top": 0.92, "bottom": 0.3, "wspace": 0.3},
+            gridspec_kw={"left": 0.065, "right": 0.99, "top": 0.92, "bottom": 0.3, "wspace": 0.3},
         )
     )
     axes = next(panels)
@@ -109,7 +109,7 @@ def details_figure(results: Results, log: Sequence[Mapping[str, float]]) -> Figu
     lengths = range(1, results["contexts"]["length"] + 1)
     curves = {
         "Held-out RMSE": (results["probe"]["heldout_rmse_by_length"], BLUE),
-        "KL from the optimal prediction (nats)": (by_position, INK),
+        "KL from the optimum (nats)": (by_position, INK),
     }
     for heading, (values, colour) in curves.items():
         if values:
@@ -120,7 +120,7 @@ def details_figure(results: Results, log: Sequence[Mapping[str, float]]) -> Figu
     if log:
         axes = next(panels)
         _plot(axes, [line["step"] for line in log], [line["excess"] for line in log], color=INK)
-        axes.set(title="Excess loss in training (nats)", xlabel="step")
+        axes.set(title="Excess loss (nats)", xlabel="step")
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     for axes in figure.axes:
         log_scale(axes.yaxis)

@@ -15,6 +15,7 @@ from mixedstate.probes.threads import side_by_side
 CUTOFFS = np.sort(np.r_[1e-15, 1e-10, 1e-5, np.logspace(-8, -3, 50)])[::-1]  # a tie goes to the largest
 MAX_COLUMNS = 8192
 _DISTANCE_ROWS = 10_000  # mean distance cannot be read from a factor; past this many rows it is estimated
+_ROUND_OFF = 1e-6
 _PENDING_BYTES = 2**26
 
 
@@ -189,9 +190,10 @@ class Regression:
             _Solution(others).misses(third.r, third.z, slice(None), "t").sum(1) + third.rest.sum()
             for others, third in zip(_all_but_one(thirds), thirds, strict=True)
         )
-        # The largest cutoff that does nearly as well: directions that hold only round-off on short contexts,
-        # such as a later position's embedding, would otherwise get enormous coefficients.
-        cutoff = int(np.argmax(errors <= 1.1 * np.min(errors) + 1e-12 * self.whole.spread[self.places[name]].sum()))
+        # A later position's embedding holds only float32 round-off on short contexts, and would get enormous
+        # coefficients. So stay above that, and take the largest cutoff that does nearly as well as the best.
+        usable = np.asarray(errors)[CUTOFFS > _ROUND_OFF]
+        cutoff = int(np.argmax(usable <= 1.1 * usable.min()))
         coefficients = _Solution(reduce(add, thirds)).coefficients(cutoff, slice(None))
         error = long.squared_error(coefficients).sum()
         return {"rmse": float(np.sqrt(error / long.weight)), "r2": explained(error, long.spread.sum())}

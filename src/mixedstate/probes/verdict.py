@@ -81,7 +81,8 @@ def judge(results: Mapping[str, Any]) -> dict[str, Any]:
         won &= shuffle["p_value"] <= SIGNIFICANCE
     else:
         grounds.append(
-            "No shuffle can test this: the next-token probabilities all but fix the belief, though not linearly."
+            "No shuffle can test this: on these contexts the next-token probabilities all but fix the belief, "
+            "though not linearly."
         )
     if not won:
         return conclude("represented", "The network holds the beliefs, but nothing is shown beyond the next token.")
