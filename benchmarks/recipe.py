@@ -80,7 +80,8 @@ def fair_cell(cell):
 
     trials = {choice: adam(*choice, 1) for choice in product((1e-3, 3e-3, 1e-2), pace)}
     best = min(trials, key=lambda choice: trials[choice].excess)
-    runs = (fast, trials[best], adam(*best, 10))
+    longer = min((adam(best[0] / slower, best[1], 10) for slower in (1, 6)), key=lambda run: run.excess)
+    runs = (fast, trials[best], longer)
     scores = [f"{run.excess:.1e}, {run.probes()['all'][0].rmse:.2g} ({run.seconds:.0f} s)" for run in runs]
     return [", ".join(cell), *scores, f"{best[0]:g}, {best[1]}"]
 

@@ -71,6 +71,13 @@ def gather_evidence(
         best = max(by_site, key=lambda site: by_site[site]["beliefs"]["long_r2"])
         widths = {best: widths[best]}
 
+    controls = without_network(truth, parts, split, seed)
+    if untrained is not None:
+        blank = regress(untrained.read(list(widths)), main, split, seed)
+        for name in parts:
+            controls[name]["untrained"] = blank.fit(name)[1]
+        del blank  # its factors are as large as the probe's own
+
     random = np.random.default_rng(seed)
     targets = mapped | markov | {"shuffled": Target(truth.beliefs, random.permutation(len(truth.weights)))}
     if "hidden" in parts:
@@ -94,11 +101,6 @@ def gather_evidence(
     if len(widths) > 1:
         views[ALL] = affine(display.activations, coefficients)
 
-    controls = without_network(truth, parts, split, seed)
-    if untrained is not None:
-        blank = regress(untrained.read(list(widths)), main, split, seed)
-        for name in parts:
-            controls[name]["untrained"] = blank.fit(name)[1]
     scores = {
         "probe": fits["beliefs"]
         | {
