@@ -79,7 +79,7 @@ def _geometries(grid: Grid, processes: Sequence[str], networks: Sequence[str]) -
                     f"{mean:.2g}", (x, mean + margin), (0, 2), textcoords="offset points", ha="center", size=7.5
                 )
         axes.set_xticks(range(len(networks)), [NETWORK_NAMES[network] for network in networks])
-        axes.set_ylabel("RMSE, all rows")
+        axes.set(ylabel="RMSE, all rows", ylim=(0, None))
     figure.legend(
         handles=[Patch(color=colour, label=label) for label, colour in BARS.values()], loc="lower right", ncols=3
     )
