@@ -64,9 +64,11 @@ def test_the_explorer(parity_run, tmp_path):
     page = parity_run.path / "report.html"
     seen = browse(page, tmp_path)
     assert page.stat().st_size < 10**7
-    misses = {key: np.abs(np.subtract(seen[key], seen["true"])).mean() for key in ("last", "first")}
-    assert misses["last"] < 0.3 * misses["first"] and seen["step"] == "step 0"
-    assert len(set(seen["site"])) <= 2  # the input shows only the last token
+    stored, true = parity_run.geometry["shown_learned"][..., 0], parity_run.geometry["shown_true"][:, 0]
+    to_page = np.polynomial.Polynomial.fit(true, seen["true"], 1)
+    for key, points in {"true": true, "last": stored[-1, -1], "first": stored[0, -1], "site": stored[0, 0]}.items():
+        np.testing.assert_allclose(seen[key], to_page(points), atol=1e-3)
+    assert seen["step"] == "step 0"
     assert seen["context"] == "Context: 0" and (seen["type"], seen["eye"]) == ("scatter3d", 2)
 
 
