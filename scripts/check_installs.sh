@@ -26,7 +26,11 @@ test -z "$(find "$environment" -name '*.nbi')"
 chmod -R u+w "$environment"
 
 echo "== from a git URL"
-install --force-reinstall --no-deps "git+file://${checkout// /%20}"
+mkdir "$scratch/repository" && tar -xf "$scratch"/mixedstate-*.tar.gz -C "$scratch/repository" --strip-components=1 -o
+git -C "$scratch/repository" init -q
+git -C "$scratch/repository" add -A
+git -C "$scratch/repository" -c user.name=ci -c user.email=ci@localhost commit -qm "The source distribution"
+install --force-reinstall --no-deps "git+file://$scratch/repository"
 "$environment/bin/mixedstate" run mess3 --network rnn --out git
 grep -q '"verdict": "represented"' git/results.json
 "$environment/bin/python" -c "import mixedstate as ms; assert not ms.reproduce(steps=2, width=4, layers=1, context=3).failures"
