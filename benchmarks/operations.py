@@ -24,7 +24,6 @@ from sklearn.linear_model import RidgeCV
 from sofic.generators.epsilon_inference import cssr
 
 import mixedstate as ms
-from mixedstate.experiments.contexts import choose_contexts
 from mixedstate.experiments.pipeline import blank_network, plan_run
 from mixedstate.networks.architectures import build
 from mixedstate.networks.evaluation import Capture
@@ -225,7 +224,7 @@ def _(width):
 
 def steps(kind, process, **sizes):
     plan = plan_run(process, ms.Settings(network=kind, steps=10**6, batch=32, **sizes))
-    contexts = choose_contexts(process, plan.settings.context, plan.columns, 0)
+    contexts = plan.contexts()
     trainer = Trainer(blank_network(process, plan.settings, None), contexts, plan.recipe, 0)
     for _ in range(13):
         trainer.advance()

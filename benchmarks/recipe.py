@@ -18,7 +18,6 @@ import numpy as np
 from measure import table
 
 import mixedstate as ms
-from mixedstate.experiments.contexts import choose_contexts
 from mixedstate.experiments.pipeline import blank_network, plan_run
 from mixedstate.networks.evaluation import Capture
 from mixedstate.networks.training import Trainer
@@ -31,7 +30,7 @@ SAMPLED = {"targets": "sampled", "optimizer": "adam", "context": 8}
 class Trained:
     def __init__(self, spec, network, **settings):
         plan = plan_run(ms.resolve_process(spec), ms.Settings(network=network, **settings))
-        self.contexts = choose_contexts(plan.process, plan.settings.context, plan.columns, 0)
+        self.contexts = plan.contexts()
         self.network = blank_network(plan.process, plan.settings, None)
         trainer = Trainer(self.network, self.contexts, plan.recipe, plan.settings.seed)
         while not trainer.done:

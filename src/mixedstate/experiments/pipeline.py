@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ class Plan:
     columns: int
     template: Network | None = None
 
-    @property
+    @cached_property
     def identity(self) -> dict[str, Any]:
         """What makes two runs the same run, beside the process's matrices."""
         return {
@@ -57,6 +58,11 @@ class Plan:
     @property
     def kind(self) -> str:
         return "module" if self.template else self.settings.network
+
+    def contexts(self) -> Contexts:
+        """Those that the run is validated and probed on."""
+        assert self.settings.context
+        return choose_contexts(self.process, self.settings.context, self.columns, self.settings.seed)
 
 
 def plan_run(process: GHMM, settings: Settings, template: Network | None = None) -> Plan:
@@ -142,8 +148,7 @@ def execute(plan: Plan, path: Path, progress: bool) -> Run:
     if folder.finished and (path / REPORT).exists():
         return folder
     device, monitor = choose_device(settings.device), Monitor(plan.process.name, settings, path, progress)
-    assert settings.context
-    contexts = choose_contexts(plan.process, settings.context, plan.columns, settings.seed)
+    contexts = plan.contexts()
     with locked(path), monitor:
         check_folder(plan, path)
         if not folder.finished:

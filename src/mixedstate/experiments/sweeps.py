@@ -8,7 +8,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from mixedstate.experiments.contexts import choose_contexts
 from mixedstate.experiments.folder import FORMAT, REPORT, Run, is_vacant, locked, read_json, slug, write_json
 from mixedstate.experiments.grid import Grid, expand, read_grid
 from mixedstate.experiments.pipeline import Plan, blank_network, check_folder
@@ -88,8 +87,7 @@ def reproduce(
 
 def _seconds(plan: Plan) -> float:
     """The time that training will take, from a few of its steps and a part of one validation."""
-    assert plan.settings.context
-    contexts = choose_contexts(plan.process, plan.settings.context, plan.columns, 0)
+    contexts = plan.contexts()
     network = blank_network(plan.process, plan.settings, None).to(choose_device(plan.settings.device))
     trainer, times = Trainer(network, contexts, plan.recipe, 0), []
     for _ in range(6):
