@@ -13,16 +13,6 @@ from pathlib import Path
 import numpy as np
 
 import mixedstate as ms
-from mixedstate.process.causal import causal_partition, causal_states, is_sufficient
-from mixedstate.process.structure import (
-    change_basis,
-    hankel,
-    hankel_singular_values,
-    is_stationary,
-    is_unifilar,
-    next_token_kernel,
-    restart,
-)
 
 
 def show(label, value):
@@ -46,18 +36,18 @@ sns = ms.catalog.sns()
 print("3.3(a) Zero-One-Random")
 # Histories share a causal state when they leave the same expectations of the whole future. Each state is
 # named by the shortest history in it. Two tokens reveal the phase, unless they are 10; a third then does.
-show_automaton(causal_states(z1r))
-print("  histories with one future:", causal_partition(z1r, ["00", "100", "01", "101", "11", "010", "10"]))
+show_automaton(ms.causal_states(z1r))
+print("  histories with one future:", ms.causal_partition(z1r, ["00", "100", "01", "101", "11", "010", "10"]))
 
 print("3.3(b) Even")
 # A run of ones never reveals the state: the observer swings between two transient states until a zero comes.
-show_automaton(causal_states(even))
+show_automaton(ms.causal_states(even))
 
 print("3.3(c) The simple nonunifilar source")
 # Each further zero makes B likelier, and so changes the chance of a one. No two of these histories can
 # share a state, so two hidden states give infinitely many causal ones.
 show("P(1 | 1, 10, 100, ...)", [sns.next_token("1" + "0" * zeros)[1] for zeros in range(5)])
-print("  causal states:", causal_states(sns, limit=10).summary)
+print("  causal states:", ms.causal_states(sns, limit=10).summary)
 
 print("4.1 Diagrams and matrices")
 # transitions[symbol, i, j] is the chance of emitting the symbol while going from state i to state j. A word's
@@ -78,12 +68,12 @@ for word, belief, law in zip(states.representatives, states.beliefs, states.next
     show("    next token", law)
 # After 01 and after 10 the next token is a fair coin. The token after it tells them apart, so a summary that
 # keeps only the next-token law is not sufficient.
-show("P(00 | 10) and P(00 | 01)", [restart(z1r, z1r.belief(past)).probability("00") for past in ("10", "01")])
-print("  may 01 and 10 share a cell?", bool(is_sufficient(z1r, [["01", "10"]])))
+show("P(00 | 10) and P(00 | 01)", [ms.restart(z1r, z1r.belief(past)).probability("00") for past in ("10", "01")])
+print("  may 01 and 10 share a cell?", bool(ms.is_sufficient(z1r, [["01", "10"]])))
 difference = z1r.belief("10") - z1r.belief("01")
 show("their difference", difference)
 show("what the next token sees of it", difference @ z1r.next_token_matrix)
-print("  hidden directions:", len(next_token_kernel(z1r)))
+print("  hidden directions:", len(ms.next_token_kernel(z1r)))
 
 print("4.3(a) A ladder of beliefs")
 # Zeros climb towards certainty of B without reaching it, and a one drops back to the foot.
@@ -94,7 +84,7 @@ print("  statistical complexity in bits:", ms.statistical_complexity(sns))
 
 print("4.3(b) A fractal of beliefs")
 mess3 = ms.catalog.mess3(x=3 / 20, alpha=1 / 5).replace(symbols="012")
-print("  unifilar:", is_unifilar(mess3))
+print("  unifilar:", ms.is_unifilar(mess3))
 show("after 0, 1, 2", [mess3.belief(word) for word in "012"])
 show("after 00, 01, 02", [mess3.belief("0" + last) for last in "012"])
 # The next-token matrix is invertible, so here the next token does show the whole belief.
@@ -108,15 +98,15 @@ print("4.4 Generalised models")
 # must be told where it starts.
 coins = ms.GHMM([np.diag([4 / 5, 1 / 5]), np.diag([1 / 5, 4 / 5])], initial=[1 / 2, 1 / 2], name="two coins")
 # In other coordinates some entries are negative and beliefs are not distributions, but no word can tell.
-signed = change_basis(coins, [[2, -1], [0, 1]])
+signed = ms.change_basis(coins, [[2, -1], [0, 1]])
 show("signed matrices", signed.transitions)
 show("vectors after 0 and 1", [signed.belief("0"), signed.belief("1")])
 show("next token after 0", signed.next_token("0"))
 print("  same process:", bool(ms.equivalent(coins, signed)))
-print("  stationary, the coins and Even:", is_stationary(signed), is_stationary(even))
+print("  stationary, the coins and Even:", ms.is_stationary(signed), ms.is_stationary(even))
 # The table of P(past, then future) factors through the belief, so no model is smaller than its rank.
-show("P(uv) for u, v in nothing, 0, 1", hankel(signed, 1))
-print("  its leading singular values:", hankel_singular_values(signed, 1).round(4).tolist())
+show("P(uv) for u, v in nothing, 0, 1", ms.hankel(signed, 1))
+print("  its leading singular values:", ms.hankel_singular_values(signed, 1).round(4).tolist())
 print("  minimal dimension:", ms.minimize(signed).dimension)
 # All that the past can teach is which coin it is: one bit.
 print("  excess entropy in bits:", ms.excess_entropy(signed))

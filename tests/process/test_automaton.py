@@ -12,9 +12,10 @@ from mixedstate.process import catalog
 from mixedstate.process.automaton import mixed_states
 from mixedstate.process.causal import causal_partition, causal_states, epsilon_machine, is_sufficient
 from mixedstate.process.composition import mixture, noisy
+from mixedstate.process.equivalence import equivalent
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.markov import markov_approximation
-from mixedstate.process.structure import change_basis, equivalent, is_unifilar
+from mixedstate.process.structure import change_basis, is_unifilar
 
 CASES = json.loads((Path(__file__).parents[1] / "data" / "reference_values.json").read_text())["cases"]
 

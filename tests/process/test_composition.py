@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 from mixedstate.process import catalog
 from mixedstate.process.composition import from_hmm, mixture, noisy, product
+from mixedstate.process.equivalence import equivalent
 from mixedstate.process.ghmm import GHMM
-from mixedstate.process.structure import equivalent
 
 
 def test_a_mixture_weighs_its_parts_by_their_posteriors():

@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 from mixedstate.process import catalog
 from mixedstate.process.composition import mixture
 from mixedstate.process.contexts import sequence_contexts
+from mixedstate.process.equivalence import equivalent
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.markov import markov_approximation, markov_beliefs, stationary
-from mixedstate.process.structure import equivalent, minimize
+from mixedstate.process.minimal import minimize
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_equal
 from mixedstate.process import catalog, files
 from mixedstate.process.composition import mixture
 from mixedstate.process.definition import process_from
+from mixedstate.process.equivalence import equivalent
 from mixedstate.process.files import load_process, save_process
-from mixedstate.process.structure import equivalent
 
 TESTS = Path(__file__).parents[1]
 EXAMPLES = TESTS.parent / "examples"

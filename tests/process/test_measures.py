@@ -13,13 +13,11 @@ from scipy.stats import binom, entropy
 from mixedstate.process import catalog
 from mixedstate.process.composition import mixture, product
 from mixedstate.process.ghmm import GHMM
+from mixedstate.process.horizon import belief_entropy, block_entropy, myopic_entropy
 from mixedstate.process.measures import (
     Measures,
-    belief_entropy,
-    block_entropy,
     entropy_rate,
     excess_entropy,
-    myopic_entropy,
     statistical_complexity,
 )
 from mixedstate.process.structure import change_basis, restart

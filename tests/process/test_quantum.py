@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mixedstate.process import catalog, quantum
+from mixedstate.process.equivalence import equivalent
+from mixedstate.process.minimal import minimize
 from mixedstate.process.quantum import from_kraus
-from mixedstate.process.structure import equivalent, minimize
 
 pytestmark = pytest.mark.filterwarnings("ignore:matplotlib not found")
 CASES = json.loads((Path(__file__).parents[1] / "data" / "reference_values.json").read_text())["cases"]

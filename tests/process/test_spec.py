@@ -11,9 +11,10 @@ from numpy.testing import assert_allclose
 
 from mixedstate.process import catalog
 from mixedstate.process.arithmetic import parse_number
+from mixedstate.process.equivalence import equivalent
 from mixedstate.process.files import save_process
 from mixedstate.process.spec import resolve_process, with_parameters
-from mixedstate.process.structure import equivalent, is_stationary
+from mixedstate.process.structure import is_stationary
 
 
 @pytest.mark.parametrize("name", catalog.__all__)

@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import mixedstate as ms
 from mixedstate.process import catalog, structure
 from mixedstate.process.composition import mixture, product
+from mixedstate.process.equivalence import equivalent
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.markov import markov_approximation
-from mixedstate.process.structure import change_basis, equivalent, minimize, reduction
+from mixedstate.process.minimal import minimize, reduction
+from mixedstate.process.structure import change_basis
 
 CASES = json.loads((Path(__file__).parents[1] / "data" / "reference_values.json").read_text())["cases"]
 
@@ -75,9 +78,22 @@ def test_dimensions_that_short_or_likely_words_do_not_show(process, dimension):
     assert minimize(process).dimension == dimension
 
 
+@pytest.mark.parametrize(("beta", "order", "dimension"), [(20, 3, 43), (51**0.5, 4, 171)])
+def test_the_errors_of_weak_directions_are_not_taken_for_others(beta, order, dimension):
+    assert minimize(markov_approximation(catalog.bloch_walk(beta=beta), order)).dimension == dimension
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_spare_states_of_larger_models_are_removed_in_any_basis(seed, random_hmm):
+    core = random_hmm(seed, states=30, symbols=2, density=1)
+    padded = mixture([core, core, random_hmm(seed + 100, symbols=2)], [0.25, 0.75, 0])
+    assert minimize(disguised(padded, seed)).dimension == 30
+
+
 def test_a_dimension_that_rounding_decides_is_refused():
+    fading = [catalog.coin(0.5 + 10.0**-power) for power in range(1, 17)]
     with pytest.raises(ValueError, match="round-off"):
-        minimize(markov_approximation(catalog.bloch_walk(), 4))
+        minimize(mixture(fading))
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -170,4 +186,4 @@ def test_restart():
 )
 def test_properties(process, properties):
     names = ["hmm", "unifilar", "stationary", "ergodic"]
-    assert [name for name in names if getattr(structure, f"is_{name}")(process)] == properties.split()
+    assert [name for name in names if getattr(ms, f"is_{name}")(process)] == properties.split()

@@ -13,8 +13,8 @@ from mixedstate.process.automaton import MixedStates, search
 from mixedstate.process.causal import reduced
 from mixedstate.process.drawable import Drawable
 from mixedstate.process.ghmm import GHMM
-from mixedstate.process.horizon import deepest_tree
-from mixedstate.process.measures import Estimate, Measures, myopic_entropy
+from mixedstate.process.horizon import deepest_tree, myopic_entropy
+from mixedstate.process.measures import Estimate, Measures
 from mixedstate.process.spec import resolve_process
 from mixedstate.process.structure import is_hmm, is_stationary, is_unifilar, next_token_kernel
 

@@ -10,8 +10,9 @@ from mixedstate.process.automaton import SAME, MixedStates, explore, invertible,
 from mixedstate.process.episodes import Episodes
 from mixedstate.process.ergodic import ergodic_parts
 from mixedstate.process.ghmm import GHMM, Word
+from mixedstate.process.minimal import reduction
 from mixedstate.process.stationary import stationary_vectors
-from mixedstate.process.structure import is_unifilar, reduction
+from mixedstate.process.structure import is_unifilar
 from mixedstate.process.validation import check_size
 
 _MACHINE_STATES = 1000  # beyond twice the dimension

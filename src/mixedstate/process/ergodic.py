@@ -5,8 +5,17 @@ import numpy as np
 from mixedstate.process.equivalence import equivalent
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.markov import stationary
+from mixedstate.process.minimal import minimize
 from mixedstate.process.stationary import stationary_vectors
-from mixedstate.process.structure import is_hmm, minimize
+from mixedstate.process.structure import is_hmm
+
+
+def is_ergodic(process: GHMM) -> bool:
+    """Whether every long sample has the same word frequencies. Periodic processes can; mixtures do not."""
+    if len(stationary_vectors(process.transitions.sum(0), process.final)) == 1:
+        return True
+    minimal = minimize(process)
+    return len(stationary_vectors(minimal.transitions.sum(0), minimal.final)) == 1
 
 
 def ergodic_parts(process: GHMM) -> list[tuple[float, GHMM]]:

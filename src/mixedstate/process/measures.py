@@ -14,19 +14,8 @@ from mixedstate.process.causal import Recurrence, unifilar_classes
 from mixedstate.process.contexts import entropy
 from mixedstate.process.ergodic import ergodic_parts
 from mixedstate.process.ghmm import GHMM
-from mixedstate.process.horizon import belief_entropy, block_entropy, myopic_entropy, unit
+from mixedstate.process.horizon import unit
 from mixedstate.process.structure import is_unifilar
-
-__all__ = [
-    "Estimate",
-    "Measures",
-    "belief_entropy",
-    "block_entropy",
-    "entropy_rate",
-    "excess_entropy",
-    "myopic_entropy",
-    "statistical_complexity",
-]
 
 _METHODS = ("exact", "truncated", "sampled", "lower bound", "diverges")  # a sum takes the last of its terms'
 _STATES, _RARE, _LEAK = 60_000, 1e-17, 1e-7
