@@ -174,7 +174,8 @@ def _hankel(text: _Text, past: np.ndarray, future: np.ndarray, length: int, sign
 
 
 def _hankels(text: _Text, random: np.random.Generator) -> list[Hankel]:
-    most = int(np.clip(8 * text.symbols, 64, 384))
+    # Classes past half the root of the count would hold so few tokens a pair that their noise hides any signal.
+    most = int(np.clip(8 * text.symbols, np.clip(len(text.plain) ** 0.5 / 2, 16, 64), 384))
     signs = random.permuted(np.tile(np.array([1, -1], np.float32), (_RESAMPLES, _BLOCKS // 2)), axis=1)
     sides = [_classes(text, -1, most), _classes(text, 1, most)]
     classes: dict[int, np.ndarray] = {}
