@@ -21,13 +21,6 @@ def show(label, value):
     print(f"  {label}: {np.asarray(fractions(value)).tolist()}".replace("'", ""))
 
 
-def show_automaton(states):
-    names = [word or "start" for word in states.representatives]
-    for state, name in enumerate(names):
-        arrows = [f"{x} -> {names[to]}" for x, to in enumerate(states.successors[state]) if to >= 0]
-        print(f"  {name:6}{'recurrent' if states.recurrent[state] else 'transient':11}{', '.join(arrows)}")
-
-
 # The three small generators. The course starts Even with a fair guess at its state, which is not stationary.
 z1r = ms.catalog.z1r(p=1 / 2)
 even = ms.catalog.even(q=1 / 2).replace(initial=[1 / 2, 1 / 2])
@@ -36,12 +29,12 @@ sns = ms.catalog.sns()
 print("3.3(a) Zero-One-Random")
 # Histories share a causal state when they leave the same expectations of the whole future. Each state is
 # named by the shortest history in it. Two tokens reveal the phase, unless they are 10; a third then does.
-show_automaton(ms.causal_states(z1r))
+print(ms.causal_states(z1r))
 print("  histories with one future:", ms.causal_partition(z1r, ["00", "100", "01", "101", "11", "010", "10"]))
 
 print("3.3(b) Even")
 # A run of ones never reveals the state: the observer swings between two transient states until a zero comes.
-show_automaton(ms.causal_states(even))
+print(ms.causal_states(even))
 
 print("3.3(c) The simple nonunifilar source")
 # Each further zero makes B likelier, and so changes the chance of a one. No two of these histories can
@@ -68,7 +61,7 @@ for word, belief, law in zip(states.representatives, states.beliefs, states.next
     show("    next token", law)
 # After 01 and after 10 the next token is a fair coin. The token after it tells them apart, so a summary that
 # keeps only the next-token law is not sufficient.
-show("P(00 | 10) and P(00 | 01)", [ms.restart(z1r, z1r.belief(past)).probability("00") for past in ("10", "01")])
+show("P(00 | 10) and P(00 | 01)", [z1r.probability("00", given=past) for past in ("10", "01")])
 print("  may 01 and 10 share a cell?", bool(ms.is_sufficient(z1r, [["01", "10"]])))
 difference = z1r.belief("10") - z1r.belief("01")
 show("their difference", difference)
@@ -114,4 +107,5 @@ print("  excess entropy in bits:", ms.excess_entropy(signed))
 if len(sys.argv) > 1:
     for name, process in {"z1r": z1r, "even": even, "sns": sns, "mess3": mess3}.items():
         ms.describe(process).save(Path(sys.argv[1]) / name)
+    mess3.contexts(7).figure().savefig(Path(sys.argv[1]) / "mess3_depth_7.png", dpi=200)
     print("The pictures are in", sys.argv[1])

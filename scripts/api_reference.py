@@ -55,7 +55,7 @@ for heading, packages in (
     parts.append(f"## {heading}\n")
     chosen = [thing for thing in public if thing.__module__.split(".")[1] in packages]
     chosen.sort(key=lambda thing: thing not in (ms.GHMM, ms.run))
-    parts += [entry(f"ms.{thing.__name__}", thing, thing is not ms.Run) for thing in chosen]
+    parts += [entry(f"ms.{thing.__name__}", thing, thing not in (ms.Run, ms.UndecidedError)) for thing in chosen]
 parts += ["## The catalog\n", *(entry(f"ms.catalog.{name}", getattr(ms.catalog, name)) for name in ms.catalog.__all__)]
 parts += ["## What calls return\n", *(entry(kind.__name__, kind, made=False) for kind in RETURNED)]
 

@@ -35,6 +35,7 @@ def test_each_command_has_help(name, capsys):
         ("run mess3 --stpes 3", "--stpes"),
         ("run mess3 --device abacus", "abacus"),
         ("run", "PROCESS"),
+        ("describe z1r p=0.3", "after a colon"),
         ("report .", "not a run folder"),
         ("sweep absent.toml", "no sweep file"),
         ("reproduce --seeds 0", "seeds is 0"),

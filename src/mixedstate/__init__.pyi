@@ -11,7 +11,7 @@ from .experiments.sweeps import reproduce as reproduce
 from .experiments.sweeps import sweep as sweep
 from .networks.checkpoints import from_transformer_lens as from_transformer_lens
 from .networks.checkpoints import load_network as load_network
-from .networks.checkpoints import to_transformer_lens as to_transformer_lens
+from .networks.lens import to_transformer_lens as to_transformer_lens
 from .networks.outside import wrap as wrap
 from .probes.fit import fit_probe as fit_probe
 from .process import catalog as catalog

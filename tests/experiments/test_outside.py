@@ -13,7 +13,7 @@ from mixedstate.cli import main
 from mixedstate.experiments import outside
 from mixedstate.networks.architectures import build
 from mixedstate.networks.language import load_language_model
-from mixedstate.networks.outside import as_network
+from mixedstate.networks.vocabulary import as_network
 
 RRXOR = ms.catalog.rrxor()
 TOKENS = RRXOR.sample(300, 10)
@@ -147,6 +147,48 @@ def test_bad_activations_are_named(activations, tokens, message):
         ms.probe(RRXOR, activations=activations, tokens=tokens)
 
 
+def test_tokens_that_are_not_samples_are_weighted_or_called_out():
+    process, network = ms.catalog.mess3(), build("gru", 3, 6, width=4, layers=1)
+    words = np.indices((3,) * 6).reshape(6, -1).T
+    every, tree = (ms.probe(process, network, **how).results for how in ({"tokens": words}, {"context": 6}))
+    assert_allclose(
+        [every["loss"]["excess"], every["probe"]["r2"]], [tree["loss"]["excess"], tree["probe"]["r2"]], 1e-3
+    )
+    assert every["contexts"]["atypical"] is None
+    uniform = ms.probe(process, activations=process.beliefs(words[1:]), tokens=words[1:]).results
+    assert uniform["verdict"] == "inconclusive" and "not samples" in uniform["sentence"]
+
+
+def test_activations_as_torch_users_save_them(parity_run):
+    network = parity_run.network()
+    values, logits = network.activations(TOKENS)["layer1"], network(TOKENS).detach()
+    expected = ms.probe(RRXOR, activations=values, tokens=TOKENS, logits=logits).results
+    arrays = {"heads": values.unflatten(2, (4, 6)), "tokens": torch.tensor(TOKENS), "logits": logits.softmax(-1)}
+    torch.save(arrays | {"beliefs": torch.tensor(RRXOR.beliefs(TOKENS))}, "a.pt")
+    with pytest.raises(ValueError, match="'beliefs' looks like the probe's target"):
+        ms.probe(RRXOR, activations="a.pt")
+    results = ms.probe(RRXOR, activations="a.pt", sites=["heads"]).results
+    assert results["probe"]["rmse"] == expected["probe"]["rmse"]
+    assert results["loss"]["excess"] == pytest.approx(expected["loss"]["excess"], rel=0.01)
+
+
+def test_modules_may_take_views_and_return_heads_and_tables():
+    class Viewing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embed, self.heads = nn.Embedding(2, 6), nn.Unflatten(2, (3, 2))
+
+        def forward(self, tokens):
+            return {"logits": self.heads(self.embed(tokens.view(-1)).view(*tokens.shape, 6)).sum(2)}
+
+    network = ms.wrap(Viewing(), ["heads"])
+    probed = ms.probe(RRXOR, network, context=6)
+    assert probed.results["probe"]["columns"] == 6
+    assert ms.intervene(probed, network=network, kind="patch").rows[0]["site"] == "heads"
+    with pytest.raises(ValueError, match="softmax"):
+        ms.wrap(nn.Sequential(nn.Embedding(2, 2), nn.Softmax(-1)), ["0"])
+
+
 def test_pickled_arrays_are_not_loaded():
     np.save("a.npy", np.array([{}, {}]), allow_pickle=True)
     np.savez("a.npz", a=np.full((300, 10, 1), None))
@@ -172,7 +214,7 @@ def test_a_language_model():
             raise
         pytest.skip(f"needs to download {name}")
     model, ids = transformers.AutoModelForCausalLM.from_pretrained(name), tokenizer.encode(" a b c")
-    network, gap = load_language_model(transformers, name, "abc", tokenizer.bos_token_id)
+    network, gap = load_language_model(name, "abc", tokenizer.bos_token_id)
     expected = model(torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(" c a a b")]])).logits[:, 1:, ids]
     assert gap == " "
     assert_allclose(network([[2, 0, 0, 1]]).detach(), expected.detach(), atol=1e-3)

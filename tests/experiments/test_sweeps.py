@@ -74,7 +74,7 @@ def test_reproduce_draws_every_figure(tmp_path):
         for kind in ("png", "pdf")
     )
     claims = {row[0]: row[3] for row in done.claims()[1:]}
-    assert claims["Training cuts the error by over 80% (IV.4, V)"].startswith("Not in")
+    assert claims["Training cuts the error by over 80% (IV.4, V)"] == "No, in none of 16"
     assert "Training cuts the error" in (tmp_path / "report.html").read_text("utf-8")
 
 

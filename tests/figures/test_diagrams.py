@@ -9,6 +9,7 @@ import pytest
 
 from mixedstate.experiments.describe import describe
 from mixedstate.figures.diagrams import automaton_dot, draw, generator_dot
+from mixedstate.figures.process import matrices_figure
 from mixedstate.process import catalog
 from mixedstate.process.automaton import mixed_states
 from mixedstate.process.ghmm import GHMM
@@ -48,3 +49,13 @@ def test_notebooks_with_and_without_pygraphviz(monkeypatch):
     for thing in [*things, catalog.z1r().contexts(3)]:
         assert b64decode(thing._repr_mimebundle_()["image/png"]).startswith(b"\x89PNG")
     assert "mixedstate[diagrams]" in describe("coin")._repr_mimebundle_()["text/html"]
+
+
+def test_a_tangle_is_shown_as_its_matrices():
+    dense = GHMM(np.full((2, 9, 9), 1 / 18))
+    assert "image/png" in dense._repr_mimebundle_() and len(matrices_figure(dense).axes[0].images) == 1
+
+
+def test_a_small_cloud_is_enlarged():
+    beliefs, laws = catalog.mess3(0.15, 0.2).contexts(5).figure().axes
+    assert "enlarged" in laws.get_xlabel() and np.ptp(laws.get_xlim()) < 0.1 < np.ptp(beliefs.get_xlim())

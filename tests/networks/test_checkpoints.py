@@ -122,3 +122,33 @@ def test_what_cannot_be_reproduced_is_refused(change, message):
     weights = {key: value for key, value in (hooked_weights() | change).items() if value is not None}
     with pytest.raises(ValueError, match=message):
         ms.from_transformer_lens(weights)
+
+
+def test_options_come_from_a_configuration_or_are_said_to_be_assumed(tmp_path):
+    weights = hooked_weights()
+    expected = ms.load_network(weights, "gelu")
+    torch.save({"state_dict": weights, "cfg": {"act_fn": "gelu"}}, tmp_path / "both.pt")
+    (tmp_path / "cfg.json").write_text('{"act_fn": "gelu", "attn_scale": 2.8284271247461903}')
+    for network in (ms.load_network(tmp_path / "both.pt"), ms.load_network(weights, config=tmp_path / "cfg.json")):
+        assert torch.equal(network(TOKENS), expected(TOKENS)) and "assumed" not in network.about
+    assert "relu" in ms.load_network(weights).about["assumed"]
+    for option in ({"parallel_attn_mlp": True}, {"attn_scale": 8.0}, {"positional_embedding_type": "shortformer"}):
+        with pytest.raises(ValueError, match=next(iter(option))):
+            ms.load_network(weights, config=option)
+
+
+def test_a_live_model_is_checked_against_its_logits():
+    class Live(nn.Module):
+        def __init__(self, sharpness):
+            super().__init__()
+            self.inner, self.sharpness = ms.load_network(hooked_weights()), sharpness
+
+        def state_dict(self):
+            return hooked_weights()
+
+        def forward(self, tokens):
+            return self.sharpness * self.inner(tokens)
+
+    assert torch.equal(ms.from_transformer_lens(Live(1))(TOKENS), Live(1)(TOKENS))
+    with pytest.raises(ValueError, match="misses the model's logits"):
+        ms.from_transformer_lens(Live(1.1))

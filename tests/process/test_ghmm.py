@@ -164,3 +164,12 @@ def test_a_notebook_is_given_the_figures_bundle(monkeypatch):
 @pytest.mark.parametrize("process", [catalog.bloch_walk(), catalog.moon()], ids=repr)
 def test_sequences_sampled_abreast_equal_those_sampled_in_turn(process):
     assert_array_equal(process.sample(300, 40)[:3], process.sample(3, 40))
+
+
+def test_a_word_given_a_past():
+    z1r = catalog.z1r(p="1/3")
+    assert z1r.probability("10", given="01") == pytest.approx(1 / 3)
+    assert z1r.probability("00", given="10") == 0
+    with pytest.raises(ValueError, match="impossible"):
+        z1r.probability("1", given="000")
+    assert z1r.decode(np.array([[0, 1], [1, 1]])) == "01\n11"

@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.special import entr
 from scipy.stats import binom, entropy
 
+import mixedstate as ms
 from mixedstate.process import catalog
 from mixedstate.process.composition import mixture, product
 from mixedstate.process.ghmm import GHMM
@@ -160,3 +162,11 @@ def test_belief_entropy():
 def test_bad_bases(base):
     with pytest.raises(ValueError, match="base is"):
         entropy_rate(catalog.coin(), base)
+
+
+def test_answers_act_as_the_numbers_and_truths_that_they_are():
+    rate, even = entropy_rate(catalog.coin()), catalog.even()
+    assert (rate == 1, f"{rate:.2f}", 2 * rate, f"{rate}") == (True, "1.00", 2, "1 (exact)")
+    answers = [rate, ms.equivalent(even, even), ms.equivalent(even, catalog.coin()), ms.is_sufficient(even, [["0"]])]
+    copies = pickle.loads(pickle.dumps(answers))
+    assert copies == [1, True, False, True] and list(map(repr, copies)) == list(map(repr, answers))

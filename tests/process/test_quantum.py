@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.linalg import expm
 
+import mixedstate as ms
 from mixedstate.process import catalog, quantum
 from mixedstate.process.equivalence import equivalent
 from mixedstate.process.minimal import minimize
@@ -115,6 +117,48 @@ def test_tomography_recovers_the_instrument(levels, count):
         quantum.from_tomography(inputs, outputs / outputs.trace(axis1=2, axis2=3)[..., None, None])
 
 
+def test_noisy_tomography_is_refused_or_made_an_instrument():
+    kraus, inputs = instrument(2, 3, (1, 1)), [density(seed, 3) for seed in range(20)]
+    noise = np.random.default_rng(0).normal(0, 1e-4, (2, 20, 3, 3))
+    outputs = dict(
+        zip("ab", [[apply(group, state) for state in inputs] for group in kraus] + noise + noise.mT, strict=True)
+    )
+    with pytest.raises(ValueError, match="set tolerance"):
+        quantum.from_tomography(inputs, outputs)
+    process = quantum.from_tomography(inputs, outputs, tolerance=0.01)
+    assert process.symbols == ("a", "b")
+    assert_allclose(process.transitions, from_kraus(kraus).transitions, atol=3e-3)
+    assert quantum.purity(process.beliefs(process.sample(20, 500))).max() <= 1 + 1e-9
+    with pytest.raises(ValueError, match="completely positive"):
+        quantum.from_tomography(inputs, [np.array(inputs).mT])
+
+
+DRIVE, JUMP = np.array([[0, 1, 0.3], [1, 0, 0], [0.3, 0, 0]]), np.outer([1, 0, 0], [0, 1, 0])
+
+
+def atom(step):
+    """A driven three-level atom whose photons are counted, to first order in the time step."""
+    return {"dark": np.eye(3) - step * (1j * DRIVE + JUMP.T @ JUMP / 2), "click": np.sqrt(step) * JUMP}
+
+
+def test_first_order_operators_are_normalised_on_request():
+    with pytest.raises(ValueError, match="set tolerance"):
+        from_kraus(atom(0.01))
+    process = from_kraus(atom(0.01), [0, 1, 0], tolerance=1e-3)
+    assert process.probability("click") == pytest.approx(0.01, rel=1e-3)
+    assert process.next_token("dark dark").sum() == pytest.approx(1, abs=1e-14)
+
+
+def test_negligible_words_do_not_stop_a_weighted_sum():
+    """Two clicks a step apart are too rare for float64 to follow."""
+    turn = expm(-1e-3j * DRIVE)
+    process = from_kraus([turn @ np.diag([1, 0.999**0.5, 1]), 1e-3**0.5 * JUMP])
+    with pytest.raises(ms.UndecidedError):
+        process.contexts(8)
+    first = process.next_token([])
+    assert_allclose(ms.myopic_entropy(process, 8), -first @ np.log2(first), rtol=1e-2)
+
+
 def test_quantum_rrxor_is_its_definition():
     process, c, s = catalog.quantum_rrxor(1.1, 0.7, 0.1), np.cos(0.35), np.sin(0.35)
     turn, state = np.array([[np.cos(0.55), -np.sin(0.55)], [np.sin(0.55), np.cos(0.55)]]), np.eye(2) / 2
@@ -134,6 +178,8 @@ DECAY = [[[1, 0], [0, 0.6]], [[0, 0.8], [0, 0]]]
     [
         ([np.eye(2) * 0.7] * 2, None, r"misses it by 0\.02\."),
         (np.transpose(DECAY, (0, 2, 1)), None, "adjoints"),
+        ([np.eye(2) / 2] * 2, None, "POVM"),
+        (DECAY, [0.5, 0.5], "read as a ket"),
         ([np.eye(2), np.eye(3)], None, "all of one size"),
         ([], None, "one square matrix"),
         (np.eye(2), None, "square matrices"),
@@ -152,7 +198,9 @@ def test_refusals(kraus, initial, message):
         from_kraus(kraus, initial)
 
 
-@pytest.mark.parametrize("process", [catalog.bloch_walk(), catalog.frdn()], ids=repr)
+@pytest.mark.parametrize(
+    "process", [catalog.bloch_walk(), catalog.frdn(), ms.product([catalog.quantum_rrxor()] * 2)], ids=repr
+)
 def test_other_beliefs_have_no_density_matrix(process):
     with pytest.raises(ValueError, match="not extended Bloch vectors"):
-        quantum.density_matrix(process.initial)
+        quantum.density_matrix(process.beliefs(process.sample(5, 5)))

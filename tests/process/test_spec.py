@@ -94,6 +94,9 @@ def test_refusals(spec, message):
 def test_arithmetic():
     texts = {"1/3": 1 / 3, "1 - 0.9": 0.1, "2^-2": 0.25, "-i/2": -0.5j, "1+2i": 1 + 2j, "cos(PI)": -1}
     assert {text: parse_number(text) for text in texts} == texts
+    assert parse_number("0.5 i * cos(π)") == -0.5j
+    with pytest.raises(ValueError, match="ambiguous"):
+        parse_number("1/2i")
     for text in ("9**9**9**9", "1e999", "nan", "True", "open('x')", "(1).real", "1,5", "", "-" * 5000 + "1"):
         with pytest.raises(ValueError, match="not a finite number"):
             parse_number(text)

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mixedstate.process.tokens import as_tokens, parse_tokens, read_tokens
+from mixedstate.process.token_text import parse_tokens
+from mixedstate.process.tokens import as_tokens, read_tokens
 
 ROWS = np.random.default_rng(0).integers(3, size=(12, 9))
 
@@ -43,7 +44,9 @@ def lists(tokens):
         "Tokens of run 2\n\nSaved on Monday\n" + text(""),
         "t0,t1,t2,t3,t4,t5,t6,t7,t8\n" + text(","),
         "0,1,2,3,4,5,6,7,8\n" + text(","),
+        "1,2,3,4,5,6,7,8,9\n" + text(","),
         str(ROWS),
+        "x = " + repr(ROWS.astype(np.int8)),
         saved(np.savetxt, ROWS).decode(),
     ],
 )
@@ -58,6 +61,10 @@ def test_text_forms(tmp_path, content, symbols):
 def test_a_column_is_one_sequence(names, title):
     tokens = parse_tokens(title + text("\n", names=names))
     assert (lists(tokens), tokens[1]) == ([ROWS.ravel().tolist()], names)
+
+
+def test_a_pasted_array_is_one_sequence_however_it_was_wrapped():
+    assert lists(parse_tokens(repr(ROWS.ravel()))) == [ROWS.ravel().tolist()]
 
 
 def test_lines_with_symbols_of_their_own_are_kept():
@@ -101,6 +108,10 @@ def test_python_forms():
         ("f.txt", b" \n,,\n", "no tokens"),
         ("f.txt", "abab".encode("utf-16"), "not UTF-8"),
         ("f.csv", "".join(f"{row},{row % 2},1\n" for row in range(20)).encode(), "numbers the rows"),
+        ("f.csv", (",0\n" + "".join(f"{row},{row % 2}\n" for row in range(20))).encode(), "numbers the rows"),
+        ("f.csv", ("t,x\n" + "".join(f"{row / 8},{row % 2}\n" for row in range(20))).encode(), "holds times"),
+        ("f.csv", b"run1,run2\n" + b"0,1\n1,1\n" * 10, "2 named columns"),
+        ("f.txt", b"[0, 1, 1, ..., 0, 1]", "looks like a gap"),
         ("f.csv", b"0,1,1\n#N/A,1,0\n", "'#N/A' on line 2 looks like a gap"),
         ("f.csv", b"up,down,up\nUp,down\n", "'Up' on line 2 looks like a symbol spelt two ways"),
         ("f.npy", b"abab", "not a plain array"),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import mixedstate as ms
 from mixedstate.process import catalog
 from mixedstate.process.ghmm import GHMM
 
@@ -100,3 +101,11 @@ def test_the_final_vector_is_solved_for():
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         GHMM(**({"transitions": EVEN} | arguments))
+
+
+def test_a_typo_in_a_signed_model_is_not_solved_into_another_process():
+    typed = {"0": [[0.8, -0.3], [0, 0.2]], "1": [[0.2, 0.2], [0, 0.8]]}
+    with pytest.raises(ValueError, match=r"sum to 0\.9,.*mistyped"):
+        GHMM(typed, [1, 0])
+    with pytest.raises(ValueError, match="Minimize"):
+        ms.entropy_rate(GHMM(typed, [1, 0], [1, 0]))

@@ -4,7 +4,7 @@ import gc
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, UnusedCliTokensError
 
 from mixedstate import __version__
 
@@ -23,6 +23,7 @@ app = App(
     name="mixedstate",
     help="Find out what a sequence model has learned about the process behind its data.",
     version=__version__,
+    suppress_keyboard_interrupt=False,
     result_action="return_int_as_exit_code_else_zero",
 )
 for _order, (_name, _help) in enumerate(_COMMANDS.items()):
@@ -33,6 +34,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns the exit status: 2 for bad input, 1 for a failure, 130 if interrupted."""
     try:
         return app(arguments, exit_on_error=False, print_error=False)
+    except UnusedCliTokensError as error:
+        print(
+            f"mixedstate: {' '.join(error.unused_tokens or [])!r} is not expected. Options start with --, and a "
+            "process takes its parameters after a colon, as in z1r:p=0.3.",
+            file=sys.stderr,
+        )
+        return 2
     except (ValueError, CycloptsError) as error:
         from mixedstate.experiments.settings import ValidationError, first_fault
 
@@ -43,6 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"mixedstate: {error}. Mend that, and give the same command again.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
+        print("mixedstate: stopped. For a run or a sweep, the same command goes on.", file=sys.stderr)
         return 130
 
 

@@ -1,5 +1,3 @@
-"""`mixedstate describe`"""
-
 import sys
 from pathlib import Path
 from typing import Annotated

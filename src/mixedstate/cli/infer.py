@@ -1,6 +1,7 @@
-"""mixedstate infer"""
-
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 
 def infer(
@@ -11,6 +12,7 @@ def infer(
     dimension: int | None = None,
     max_dimension: int = 32,
     letters: bool | None = None,
+    symbols: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None,
     seed: int = 0,
 ) -> None:
     """Find a small generator for a file of tokens, or for a trained network.
@@ -21,10 +23,13 @@ def infer(
         dimension: The number of states. Left out, it is chosen from the data.
         max_dimension: The most states to try.
         letters: Read each character as a token, or with --no-letters each word. Needed only for prose.
+        symbols: The alphabet, in order. Any other token is then an error.
         seed: For the held-out part and the restarts.
     """
     from mixedstate.experiments import inference
 
-    result = inference.infer(file, dimension=dimension, max_dimension=max_dimension, letters=letters, seed=seed)
+    result = inference.infer(
+        file, symbols=symbols, dimension=dimension, max_dimension=max_dimension, letters=letters, seed=seed
+    )
     print(result, flush=True)
     print("Saved", *result.save(out or Path("inferred", file.resolve().stem)), sep="\n  ")

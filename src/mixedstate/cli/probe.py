@@ -22,8 +22,9 @@ def probe(
     start_token: int | None = None,
     vocabulary: Annotated[list[int] | None, _SEVERAL] = None,
     words: Annotated[list[str] | None, _SEVERAL] = None,
-    act_fn: str = "relu",
-    norm: str = "LN",
+    config: Path | None = None,
+    act_fn: str | None = None,
+    norm: str | None = None,
     context: int | None = None,
     sequences: int | None = None,
     seed: int = 0,
@@ -36,7 +37,7 @@ def probe(
         process: A catalog name, a name with parameters, or a file.
         checkpoint: A saved HookedTransformer state dict, or a recurrent one (rnn.* and output_layer.*).
         model: The name or folder of a Hugging Face causal language model.
-        activations: A .npy, .npz or .safetensors file of arrays shaped sequence x position x width.
+        activations: A .npy, .npz, .safetensors or .pt file of arrays shaped sequence x position x width.
         tokens: The sequences that produced the activations, unless the file has an array called tokens.
         logits: The predictions that go with the activations, so that the loss can be checked.
         untrained: The checkpoint or the activations from before training, for that control.
@@ -44,8 +45,9 @@ def probe(
         start_token: The id that the network expects before every sequence. None is ever added otherwise.
         vocabulary: The network's id for each symbol, if they are not simply in order.
         words: How the language model is shown each symbol. Left out, the symbol itself.
-        act_fn: A transformer checkpoint's activation: relu, gelu, gelu_new or silu.
-        norm: A transformer checkpoint's norm: LN, LNPre or none.
+        config: A transformer checkpoint's TransformerLens configuration, as JSON.
+        act_fn: Its activation: relu, gelu, gelu_new or silu. Left out, the configuration's, or relu.
+        norm: Its norm: LN, LNPre or none. Left out, the configuration's, or LN.
         context: Tokens in a sequence. Left out, a small network's window, or 128 for a language model.
         sequences: Sample this many sequences.
         seed: Draws the sequences, the folds and the untrained weights.
@@ -57,12 +59,12 @@ def probe(
 
     done = outside.probe(
         process,
-        checkpoint and load_network(checkpoint, act_fn, norm),
+        checkpoint and load_network(checkpoint, act_fn, norm, config=config),
         model=model,
         activations=activations,
         tokens=tokens,
         logits=logits,
-        untrained=load_network(untrained, act_fn, norm) if checkpoint and untrained else untrained,
+        untrained=load_network(untrained, act_fn, norm, config=config) if checkpoint and untrained else untrained,
         sites=sites,
         start_token=start_token,
         vocabulary=vocabulary,

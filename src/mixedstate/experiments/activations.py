@@ -1,5 +1,6 @@
 """Activations that live in arrays or on disk, read a batch at a time so that memory stays flat."""
 
+import math
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from mixedstate.networks.storage import read_tensors
 from mixedstate.probes.evidence import probe_columns, site_columns
 from mixedstate.probes.fit import as_numbers
 from mixedstate.probes.truth import Activations, Batch
@@ -61,8 +63,8 @@ def _zipped(path: Path, member: str) -> Stored:
 
 
 def open_arrays(source: Any) -> dict[str, Stored]:
-    """The named arrays of a .npy, .npz or .safetensors file, of a mapping, or of a lone array."""
-    if isinstance(source, Mapping):
+    """The named arrays of a .npy, .npz, .safetensors or .pt file, of a mapping, or of a lone array."""
+    if hasattr(source, "items"):  # TransformerLens's cache is no Mapping
         return {str(name): next(iter(open_arrays(array).values())) for name, array in source.items()}
     if not isinstance(source, str | Path):
         array = source if hasattr(source, "shape") else np.asarray(source)
@@ -70,6 +72,8 @@ def open_arrays(source: Any) -> dict[str, Stored]:
     path = Path(source).expanduser()
     if not path.is_file():
         raise ValueError(f"There is no file {path}. Check the path.")
+    if path.suffix.lower() in (".pt", ".pth"):
+        return open_arrays(read_tensors(path)[0])
     try:
         match path.suffix.lower():
             case ".npy":
@@ -86,7 +90,7 @@ def open_arrays(source: Any) -> dict[str, Stored]:
         raise ValueError(
             f"{path} cannot be read as {path.suffix} ({error}). Save it again, as plain numbers."
         ) from None
-    raise ValueError(f"{path} must end in .npy, .npz or .safetensors. Save the activations as one of these.")
+    raise ValueError(f"{path} must end in .npy, .npz, .safetensors or .pt. Save the activations as one of these.")
 
 
 class SavedActivations:
@@ -98,22 +102,25 @@ class SavedActivations:
     def __init__(self, arrays: Mapping[str, Stored], shape: tuple[int, ...], skip: int = 0) -> None:
         count, length = shape
         self._arrays, self._count, self._length, self._skip = arrays, count, length, skip
+        self.widths = {}
         for site, array in arrays.items():
-            if array.shape[:-1] not in ((count, length + skip), (count * (length + skip),)) or not array.shape[-1]:
+            flat = array.shape[:-1] == (count * (length + skip),)
+            if not (flat or (len(array.shape) > 2 and array.shape[:2] == (count, length + skip))) or 0 in array.shape:
                 raise ValueError(
                     f"{site!r} has shape {list(array.shape)}, and the tokens have shape {[count, length + skip]}. "
-                    "Activations must be [sequence, position, width], with one position for each token; if "
-                    "they begin with a start token, put it in the tokens too and give start_token."
+                    "Activations must be [sequence, position, ...], with one position for each token. Give `sites` "
+                    "to leave it out; or if it begins with a start token, put that in the tokens and give start_token."
                 )
-        self.widths = {site: array.shape[-1] for site, array in arrays.items()}
+            self.widths[site] = math.prod(array.shape[1 if flat else 2 :])
 
     def read(self, sites: Sequence[str]) -> Iterator[Batch]:
         span = self._length + self._skip
         size = max(1, _BATCH_VALUES // (span * sum(self.widths[site] for site in sites)))
         arrays = [self._arrays[site] for site in sites]
-        streams = [array.blocks(size if len(array.shape) == 3 else size * span) for array in arrays]
+        streams = [array.blocks(size if len(array.shape) > 2 else size * span) for array in arrays]
         for start, blocks in zip(range(0, self._count, size), zip(*streams, strict=True), strict=True):
-            parts = [block.reshape(-1, span, block.shape[-1])[:, self._skip :] for block in blocks]
+            shapes = [(-1, span, self.widths[site]) for site in sites]
+            parts = [part[:, self._skip :] for part in map(np.reshape, blocks, shapes)]
             values = np.concatenate(parts, axis=2, dtype=np.result_type(*parts, np.float32))
             rows = start + np.arange(len(values))[:, None] + self._count * np.arange(self._length)
             yield rows.ravel(), values.reshape(rows.size, -1)

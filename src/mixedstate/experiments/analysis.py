@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mixedstate.experiments.activations import rereadable
-from mixedstate.experiments.contexts import few_contexts, truth_of
+from mixedstate.experiments.contexts import atypicality, few_contexts, truth_of
 from mixedstate.figures.geometry import View, view_of
 from mixedstate.networks.base import Network
 from mixedstate.networks.evaluation import Capture
@@ -47,6 +47,7 @@ def analyse(
             "count": len(contexts),
             "distinct": truth.distinct,
             "sampled": contexts.sequences is not None,
+            "atypical": atypicality(contexts),
         },
         "loss": _loss(contexts, truth, divergences),
         **evidence.scores,

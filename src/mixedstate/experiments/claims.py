@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixedstate.experiments.summary import Results, Table
+from mixedstate.experiments.summary import Table
+from mixedstate.probes.verdict import Results
 
 
 @dataclass(frozen=True)
@@ -92,12 +93,15 @@ def claims_table(runs: Mapping[str, Results]) -> Table:
             continue
         failed = [label for label, value in values.items() if not claim.least <= value <= claim.most]
         named = "; ".join(failed[:8]) + ("; ..." if len(failed) > 8 else "")
+        outcome = {0: f"Yes, in all {len(values)}", len(values): f"No, in none of {len(values)}"}.get(
+            len(failed), f"Fails in {len(failed)} of {len(values)}: {named}"
+        )
         rows.append(
             [
                 claim.text,
                 f"{claim.quantity} " + (f"≥ {claim.least:g}" if claim.most == np.inf else f"≤ {claim.most:g}"),
                 f"{min(values.values()):.4g} to {max(values.values()):.4g}",
-                f"Yes, in all {len(values)}" if not failed else f"Not in {len(failed)} of {len(values)}: {named}",
+                outcome,
             ]
         )
     return rows

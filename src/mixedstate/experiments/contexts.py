@@ -1,5 +1,7 @@
 """Which contexts a network is judged on, and what is known about them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mixedstate.networks.prefixes import lineage
@@ -8,7 +10,7 @@ from mixedstate.probes.regression import Target
 from mixedstate.probes.rows import thin
 from mixedstate.probes.truth import Truth
 from mixedstate.probes.verdict import CONTEXTS_PER_COLUMN
-from mixedstate.process.contexts import Contexts, count_contexts, sequence_contexts
+from mixedstate.process.contexts import Contexts, count_contexts, entropy, sequence_contexts, tree_contexts
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.markov import markov_beliefs, stationary
 
@@ -17,6 +19,7 @@ TREE_LIMIT = 150_000  # contexts; past this, sampled sequences stand in for the 
 _SAMPLED_ROWS = 32_768
 _MARKOV_STATES = 1024
 _SHOWN = 6000
+_SIGMAS, _NEGLIGIBLE_NATS = 8, 0.02  # an inferred process is never exact, and that should not count
 
 
 def default_context(process: GHMM, columns: int, longest: int = LONGEST_DEFAULT) -> int:
@@ -30,9 +33,30 @@ def default_context(process: GHMM, columns: int, longest: int = LONGEST_DEFAULT)
 def choose_contexts(process: GHMM, depth: int, columns: int, seed: int, sequences: int | None = None) -> Contexts:
     """The whole tree if it is small enough, and otherwise sequences that training never draws."""
     if sequences is None and count_contexts(process, depth, TREE_LIMIT) is not None:
-        return process.contexts(depth)
+        return tree_contexts(process, depth)
     count = sequences or max(max(_SAMPLED_ROWS, 2 * CONTEXTS_PER_COLUMN * columns) // depth, 40)
     return sequence_contexts(process, process.sample(count, depth, np.random.default_rng([seed, 0, 1])))
+
+
+def given_contexts(process: GHMM, tokens: np.ndarray) -> Contexts:
+    """The prefixes of a user's sequences. If those are each word once, they are weighted by their probability."""
+    contexts, chances = sequence_contexts(process, tokens), np.exp(process.log_probabilities(tokens))
+    if abs(chances.sum() - 1) < 1e-9 and len(np.unique(tokens, axis=0)) == len(tokens):
+        return replace(contexts, probabilities=np.tile(chances, contexts.depth))
+    return contexts
+
+
+def atypicality(contexts: Contexts) -> float | None:
+    """The nats a token by which the sequences are more surprising than the process's own, if that is no chance."""
+    later = np.flatnonzero(contexts.parents >= 0)
+    if contexts.sequences is None or not len(later):
+        return None
+    before, weights = contexts.parents[later], contexts.probabilities[later] / (contexts.depth - 1)
+    surprises = -np.log(np.maximum(contexts.next_token, 1e-300))
+    surprises -= entropy(contexts.next_token)[:, None]
+    gap = float(weights @ surprises[before, contexts.tokens[later]])
+    variance = weights**2 @ np.einsum("cx,cx,cx->c", contexts.next_token, surprises, surprises)[before]
+    return gap if abs(gap) > max(_SIGMAS * variance**0.5, _NEGLIGIBLE_NATS) else None
 
 
 def truth_of(contexts: Contexts) -> Truth:

@@ -4,19 +4,24 @@ import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mixedstate.process.atomic import write_atomically
 from mixedstate.process.automaton import MixedStates, search
 from mixedstate.process.causal import reduced
+from mixedstate.process.contexts import tree_contexts
 from mixedstate.process.drawable import Drawable
+from mixedstate.process.extras import MissingExtraError
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.horizon import deepest_tree, myopic_entropy
 from mixedstate.process.measures import Estimate, Measures
 from mixedstate.process.spec import resolve_process
 from mixedstate.process.structure import is_hmm, is_stationary, is_unifilar, next_token_kernel
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _CONTEXT, _CONTEXTS, _STATES, _WORK = 8, 100_000, 10_000, 1e9
 
@@ -47,12 +52,14 @@ class Description(Drawable):
             "stationary" if self.stationary else "not stationary",
             "ergodic" if self.ergodic else "not ergodic",
         ]
+        start = [f"{_plain(s, ' ')}: {x + 0:.3g}" for s, x in zip(process.states, process.initial, strict=True)]
         hidden = f"no, it hides {self.hidden_dimensions} of {self.minimal_dimension - 1} directions"
         rows = {
             "Process": _plain(process.name[:200]) + "..." * (len(process.name) > 200),
             "Kind": ", ".join(traits),
             f"Alphabet ({len(process.symbols):,})": " ".join(symbols),
             "Dimension": f"{process.dimension:,} (minimal: {self.minimal_dimension:,})",
+            "Start": "  ".join(start[:9] + ["..."] * (len(start) > 9)),
             "Mixed states": self.mixed_states.summary,
             "Causal states": self.causal_states.summary,
             "Entropy rate, bits a token": self.entropy_rate,
@@ -87,6 +94,10 @@ class Description(Drawable):
                 facts[name] = np.asarray(value).tolist()
         return facts | {"next_token_shows_belief": not self.hidden_dimensions}
 
+    def figure(self) -> "Figure":
+        """The beliefs beside their next-token probabilities."""
+        return self.process.figure()
+
     def to_json(self) -> str:
         """`to_dict` as JSON text."""
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
@@ -98,21 +109,22 @@ class Description(Drawable):
         and then the error says how to install it.
         """
         from mixedstate.figures import diagrams
-        from mixedstate.figures.process import geometry_figure
+        from mixedstate.figures.process import matrices_figure
         from mixedstate.figures.style import render
 
         folder, missing = Path(folder).expanduser(), None
         if folder.is_file():
             raise ValueError(f"{folder} is a file. Name a folder for the pictures.")
-        files = {"description.json": self.to_json().encode(), "geometry.png": render(geometry_figure(self.process))}
+        files = {"description.json": self.to_json().encode(), "geometry.png": render(self.figure())}
         for name, dot in (
             ("generator", diagrams.generator_dot(self.process)),
             ("mixed_states", diagrams.automaton_dot(self.mixed_states)),
         ):
             files[f"{name}.dot"] = dot.encode()
             try:
-                files[f"{name}.png"] = diagrams.draw(dot, "png")
-            except diagrams.MissingExtraError as error:
+                tangled = name == "generator" and diagrams.is_tangled(self.process)
+                files[f"{name}.png"] = render(matrices_figure(self.process)) if tangled else diagrams.draw(dot, "png")
+            except MissingExtraError as error:
                 missing = error
         for name, content in files.items():
             if (folder / name).exists() and (folder / name).read_bytes() != content:
@@ -121,7 +133,7 @@ class Description(Drawable):
         for name, content in files.items():
             write_atomically(folder / name, content)
         if missing:
-            raise diagrams.MissingExtraError(f"{missing}. All else is in {folder}, with their DOT text.")
+            raise MissingExtraError(f"{missing}. All else is in {folder}, with their DOT text.")
         return [folder / name for name in files]
 
 
@@ -150,6 +162,6 @@ def describe(process: GHMM | str | Path) -> Description:
         measures.statistical_complexity,
         measures.excess_entropy,
         myopic_entropy(process, context),
-        process.contexts(context).learnable_loss,
+        tree_contexts(process, context).learnable_loss,
         len(next_token_kernel(minimal)),
     )

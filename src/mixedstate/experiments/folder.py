@@ -16,7 +16,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from mixedstate.experiments.settings import Settings
-from mixedstate.experiments.summary import notebook_bundle, summary_text
+from mixedstate.experiments.summary import summary_text
 from mixedstate.process.atomic import write_atomically
 from mixedstate.process.files import load_process, save_process
 from mixedstate.process.ghmm import GHMM
@@ -84,7 +84,9 @@ class Run:
         return summary_text(self.results) if self.finished else f"<unfinished run in {self.path}>"
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        return notebook_bundle(repr(self), self.path / "figure.png")
+        from mixedstate.figures.notebook import PNG, page
+
+        return page(repr(self), [(PNG, file.read_bytes()) for file in self.path.glob("figure.png")])
 
     @property
     def finished(self) -> bool:
@@ -138,7 +140,7 @@ class Run:
 
         steps = self.steps
         if not steps:
-            raise ValueError(f"{self.path} holds no checkpoint. Only a run that trained a network has them.")
+            raise ValueError(f"{self.path} holds no checkpoint, as it trained nothing. Use the network that it probed.")
         if step is not None and step not in steps:
             raise ValueError(f"There is no checkpoint at step {step}. Choose from {steps}.")
         if self.record["module"] and self.template is None:

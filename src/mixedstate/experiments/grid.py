@@ -50,7 +50,8 @@ def _lowered(table: Any, name: str) -> dict[str, Any]:
 
 def _choices(table: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
     choices: dict[str, Sequence[Any]] = {
-        key: value if isinstance(value, list | tuple | range) else [value] for key, value in table.items()
+        key: value if isinstance(value, list | tuple | range) else [value]
+        for key, value in ((key, v.tolist() if hasattr(v, "tolist") else v) for key, v in table.items())
     }
     if empty := [key for key, values in choices.items() if not values]:
         raise ValueError(f"{empty[0]} is an empty list, which leaves no runs. Give it a value, or remove it.")
@@ -82,7 +83,10 @@ def expand(content: Mapping[str, Any], base: Path) -> Grid:
     """Every combination of the values listed. Process files are looked for beside the sweep file first."""
     table = _lowered(content, "the sweep")
     known = ["process", *Settings.model_fields, *_TABLES]
-    check_known(table, known)
+    try:
+        check_known(table, known)
+    except ValueError as error:
+        raise ValueError(f"{error} A process's parameters go under [parameters].") from None
     if "process" not in table:
         raise ValueError('The sweep names no process. Add a line such as process = ["mess3", "bloch_walk"].')
     parameters, slurm = (_lowered(table.pop(name, {}), name) for name in _TABLES)

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mixedstate.probes.verdict import percent
 from mixedstate.process.atomic import write_atomically
 from mixedstate.process.files import save_process
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.learning import corpus, predictor
 from mixedstate.process.learning.evidence import Evidence, check_alphabet
 from mixedstate.process.learning.search import MAX_DIMENSION, QUBIT, Search
+from mixedstate.process.markov import stationary
 from mixedstate.process.tokens import as_tokens, read_tokens
 from mixedstate.process.validation import labels, whole_number
 
@@ -64,6 +66,13 @@ class Inference:
     def _loss_name(self) -> str:
         return "held-out KL from the network" if self.from_network else "held-out loss"
 
+    @property
+    def _symbols(self) -> str:
+        """Each with its frequency, so that a stray one shows."""
+        shares = sorted(zip(stationary(self.process).next_token([]), self.process.symbols, strict=True), reverse=True)
+        shown = [f"{symbol[:20]!r} {percent(share)}" for share, symbol in shares]
+        return "  ".join(shown if len(shown) <= 8 else [*shown[:5], "...", *shown[-2:]])
+
     def __repr__(self) -> str:
         def some(values: np.ndarray, count: int) -> str:
             shown = [f"{v.real:.3g}" if abs(v.imag) < 5e-4 else f"{v:.3g}".replace("j", "i") for v in values[:count]]
@@ -74,6 +83,7 @@ class Inference:
         style, chosen = ".2e" if self.from_network else ".5f", f"dimension {self.dimension}"
         lines = [
             f"A {self.form} of dimension {self.dimension}, from {self.source}",
+            f"  symbols          {self._symbols}",
             f"  singular values  {some(self.singular_values, min(self.rank + 3, 10))}",
             f"  noise level      {self.noise_level:.2g}, with {self.rank} above it",
             f"  word length      {self.word_length}",
@@ -85,7 +95,7 @@ class Inference:
         if self.markov_losses[order] < self.heldout_loss - 0.002:
             lines.append(f"A Markov chain of order {order} predicts better, so this generator is only a rough one.")
         if self.dimension > self.rank:
-            lines.append(f"No valid generator of dimension {self.rank} was found that predicts as well.")
+            lines.append(f"The rank is {self.rank}, but none of the forms tried with so few states predicts as well.")
         return "\n".join(lines)
 
     def figure(self) -> "Figure":

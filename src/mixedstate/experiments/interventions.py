@@ -11,7 +11,9 @@ from mixedstate.experiments.folder import Run, load_run
 from mixedstate.experiments.settings import check_known
 from mixedstate.experiments.summary import r2, text_table
 from mixedstate.networks.base import Network
+from mixedstate.networks.checkpoints import load_network
 from mixedstate.networks.predictions import predictions
+from mixedstate.networks.vocabulary import as_network
 from mixedstate.probes.fit import fit_probe
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.validation import whole_number
@@ -61,6 +63,7 @@ def intervene(
     site: str | None = None,
     kind: str | None = None,
     *,
+    network: Network | str | Path | None = None,
     length: int | None = None,
     count: int = 512,
     seed: int = 0,
@@ -72,12 +75,15 @@ def intervene(
         site: Where to edit. Left out, each site in turn.
         kind: "patch" in another context's belief, move it in a "hidden" direction that the next token cannot
             show, or "erase" it to the mean. Left out, all that the process allows.
+        network: For a folder that `probe` wrote, which holds no weights: the network, or its checkpoint.
         length: The tokens read before the edit. Left out, three fewer than the context.
         count: Sequences to edit.
         seed: Draws the sequences, the donors and the random directions.
     """
     run = run if isinstance(run, Run) else load_run(run)
-    process, network, depth = run.process, run.network(), run.config.context
+    process, depth = run.process, run.config.context
+    network = run.network() if network is None else network if isinstance(network, Network) else load_network(network)
+    network = as_network(network, None, len(process.symbols), run.results["network"].get("start_token"))
     assert depth
     sites = [site] if site else list(network.widths())
     check_known(sites, network.widths(), "site")

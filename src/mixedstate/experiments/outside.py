@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixedstate.experiments.analysis import analyse
-from mixedstate.experiments.contexts import choose_contexts, default_context
-from mixedstate.experiments.extras import require
+from mixedstate.experiments.contexts import choose_contexts, default_context, given_contexts
 from mixedstate.experiments.folder import Run, first_free, is_vacant, locked, slug
 from mixedstate.experiments.progress import progress_bar
 from mixedstate.experiments.report import draw_run
@@ -20,9 +19,9 @@ from mixedstate.networks.base import Network
 from mixedstate.networks.checkpoints import load_network
 from mixedstate.networks.evaluation import Capture
 from mixedstate.networks.language import load_language_model
-from mixedstate.networks.outside import as_network, check_causal
+from mixedstate.networks.outside import check_causal
+from mixedstate.networks.vocabulary import as_network
 from mixedstate.probes.evidence import probe_columns
-from mixedstate.process.contexts import sequence_contexts
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.spec import resolve_process
 from mixedstate.process.validation import whole_number
@@ -57,10 +56,10 @@ def probe(
         process: A process, a catalog name or a file.
         network: A causal torch module, one of this library's networks, or a checkpoint for `load_network`.
         model: The name or folder of a Hugging Face causal language model.
-        activations: [sequence, position, width], or {site: such an array}, or a .npy, .npz or .safetensors
-            file. Arrays in it called "tokens" and "logits" serve as those arguments.
-        tokens: [sequence, position], as an array or a file: independent samples from the process's start.
-            Activations need them; a network is otherwise run on all contexts, or on a sample.
+        activations: [sequence, position, width], or {site: such an array}, or a .npy, .npz, .safetensors
+            or .pt file. Arrays in it called "tokens" and "logits" serve as those arguments.
+        tokens: [sequence, position], as an array or a file: independent samples from the process's start, or
+            all its words of one length. Activations need them; a network otherwise gets all contexts, or a sample.
         logits: [sequence, position, token] to go with activations, so that the loss can be checked.
         untrained: The same kind of thing as `network` or `activations`, from before training. Left out, a
             network's weights are drawn afresh, and activations go without this control.
@@ -68,7 +67,7 @@ def probe(
         start_token: The id that the network expects before every sequence. None is ever added otherwise.
         vocabulary: The network's id for each symbol, if they are not simply in order.
         words: How a language model is shown each symbol. Left out, it is the symbol itself.
-        context: Tokens in a sequence. Left out, a small network's window, or 128 for a language model.
+        context: Tokens in a sequence. Left out, a window of up to 32, 128 for a language model, or as in `run`.
         sequences: Sample this many sequences, even if all contexts would fit.
         seed: Draws the sequences, the folds and the untrained weights.
         device: Where a network runs.
@@ -107,12 +106,12 @@ def probe(
                 names = list(words or source.symbols)
                 if len(names) != len(source.symbols):
                     raise ValueError(f"{len(names)} words are given for {len(source.symbols)} symbols. Give one each.")
-                trained, gap = load_language_model(require("transformers", "lm"), str(model), names, start_token)
+                trained, gap = load_language_model(str(model), names, start_token)
                 about |= {"name": str(model), "words": [gap + word for word in names]}
                 context = context or min(trained.window or _LANGUAGE_CONTEXT, _LANGUAGE_CONTEXT)
             else:
-                about["name"] = Path(network).name if isinstance(network, str | Path) else type(network).__name__
                 trained = _network(network, source, sites, start_token, vocabulary)
+                about |= {"name": type(trained if isinstance(network, Mapping) else network).__name__, **trained.about}
             blank = (
                 trained.untrained(seed)
                 if untrained is None
@@ -161,7 +160,7 @@ def _analyse_network(
     if choose_sites(untrained.widths(), list(widths)) != widths:
         raise ValueError("The untrained network's sites have other widths than the trained one's. Use the same design.")
     if tokens is not None:
-        contexts = sequence_contexts(process, tokens)
+        contexts = given_contexts(process, tokens)
     else:
         if context is None:
             small = network.window is not None and network.window <= _OWN_WINDOW

@@ -20,11 +20,12 @@ from mixedstate.experiments.settings import Settings, parse_settings
 from mixedstate.networks.architectures import build, choose_device
 from mixedstate.networks.base import Network
 from mixedstate.networks.evaluation import Capture
-from mixedstate.networks.outside import as_network, check_causal
+from mixedstate.networks.outside import check_causal
 from mixedstate.networks.recipes import Recipe, choose_recipe
 from mixedstate.networks.schedules import ENOUGH
 from mixedstate.networks.storage import fingerprint, pack
 from mixedstate.networks.training import Trainer
+from mixedstate.networks.vocabulary import as_network
 from mixedstate.process.atomic import write_atomically
 from mixedstate.process.contexts import Contexts
 from mixedstate.process.ghmm import GHMM

@@ -8,10 +8,10 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from mixedstate.experiments.extras import require
 from mixedstate.experiments.settings import Settings
 from mixedstate.experiments.summary import flat_scores
 from mixedstate.probes.verdict import NOTHING, percent
+from mixedstate.process.extras import require
 
 
 def progress_bar(shown: bool) -> Progress:

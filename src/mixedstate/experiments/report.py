@@ -13,7 +13,7 @@ from mixedstate.experiments import summary
 from mixedstate.experiments.folder import REPORT, Run
 from mixedstate.figures.explorer import explorer_data
 from mixedstate.figures.run import details_figure, geometry_figure
-from mixedstate.figures.style import render
+from mixedstate.figures.style import data_url, render
 from mixedstate.process.atomic import write_atomically
 
 _PAGE_BYTES = 9_500_000
@@ -31,6 +31,7 @@ class Section:
     left: int = 1  # the table's columns of text
     picture: str = ""
     explorer: bool = False
+    links: Mapping[str, str] | None = None  # text -> a path beside the page
 
 
 def save_figure(figure: Figure, stem: Path, kinds: Sequence[str] = ("png", "pdf")) -> str:
@@ -38,7 +39,7 @@ def save_figure(figure: Figure, stem: Path, kinds: Sequence[str] = ("png", "pdf"
     contents = {kind: render(figure, kind) for kind in kinds}
     for kind, content in contents.items():
         write_atomically(stem.with_suffix(f".{kind}"), content)
-    return summary.data_url(contents["png"])
+    return data_url(contents["png"])
 
 
 def write_page(path: Path, sections: Sequence[Section], runs: Mapping[str, Run], least: int, **fields: Any) -> None:

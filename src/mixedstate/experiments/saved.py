@@ -9,11 +9,12 @@ import numpy as np
 
 from mixedstate.experiments.activations import SavedActivations, Stored, open_arrays
 from mixedstate.experiments.analysis import analyse
+from mixedstate.experiments.contexts import given_contexts
 from mixedstate.experiments.settings import check_known
 from mixedstate.networks.evaluation import divergence
-from mixedstate.networks.outside import symbol_ids
+from mixedstate.networks.vocabulary import symbol_ids
 from mixedstate.probes.regression import check_finite
-from mixedstate.process.contexts import Contexts, sequence_contexts
+from mixedstate.process.contexts import Contexts
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.tokens import read_tokens
 
@@ -68,8 +69,10 @@ def analyse_saved(
         raise ValueError("Activations need the tokens that produced them. Give tokens, as [sequence, position].")
     if not arrays:
         raise ValueError("There are no activations beside the tokens and logits. Save at least one site.")
+    if not sites and (targets := [name for name in arrays if "belief" in name.lower()]):
+        raise ValueError(f"{targets[0]!r} looks like the probe's target, and not a site. Name those to probe as sites.")
     ids, skip = read_ids(own_tokens if tokens is None else tokens, process, start_token, vocabulary)
-    contexts = sequence_contexts(process, ids)
+    contexts = given_contexts(process, ids)
     saved = SavedActivations(choose_sites(arrays, sites), ids.shape, skip)
     blank = None
     if untrained is not None:
@@ -95,6 +98,8 @@ def _in_depth_order(activations: Any) -> dict[str, Stored]:
 def _divergences(contexts: Contexts, logits: SavedActivations, columns: Sequence[int]) -> np.ndarray:
     divergences = np.zeros(len(contexts))
     for rows, values in logits.read(["logits"]):
+        if values.min() >= 0 and np.allclose(values.sum(1), 1, atol=0.01):  # they are probabilities
+            values = np.log(np.maximum(values, 1e-30))
         values = values[:, columns].clip(-1e4)  # a ruled-out token may have a logit of -inf
         check_finite(values, "logits", rows)
         divergences[rows] = divergence(contexts.next_token[rows], values)

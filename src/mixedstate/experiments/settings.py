@@ -10,6 +10,7 @@ MAX_CONTEXT = 4096
 MAX_PARAMETERS = 10**8
 MAX_STEP_VALUES = 2**26  # batch x context x width x layers
 
+_OTHER_NAMES = {"lr": "rate", "learning_rate": "rate", "d_model": "width", "n_ctx": "context", "model": "network"}
 _lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
@@ -59,7 +60,8 @@ def check_known(given: Iterable[str], known: Collection[str], kind: str = "setti
     """Refuse a name that is not known. A key gets the nearest valid one, and a site the whole list."""
     for name in given:
         if name not in known:
-            nearest = kind != "site" and get_close_matches(name.lower(), list(known), 1, 0.5)
+            meant = _OTHER_NAMES.get(name.lower(), name.lower())
+            nearest = kind != "site" and get_close_matches(meant, list(known), 1, 0.6)
             hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(known)}."
             raise ValueError(f"There is no {kind} {name!r}. {hint}")
 

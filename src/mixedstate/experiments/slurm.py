@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mixedstate.experiments.extras import require
 from mixedstate.experiments.settings import check_known
 from mixedstate.experiments.worker import attempt
 from mixedstate.process.atomic import write_atomically
+from mixedstate.process.extras import require
 
 OPTIONS = (
     *("partition", "account", "qos", "constraint", "exclude", "nodelist"),

@@ -1,15 +1,11 @@
 """Results as short tables, for the terminal, the pages and the CSV."""
 
-import base64
-import html
 import textwrap
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-from mixedstate.probes.verdict import CONTROL_NAMES, percent
+from mixedstate.probes.verdict import CONTROL_NAMES, Results, best_control, percent, recent_control
 
-Results = Mapping[str, Any]
 Table = list[list[str]]  # the first row is the header
 
 
@@ -36,6 +32,11 @@ def headlines(results: Results) -> list[str]:
         + (f"; {training['steps']:,} steps of the {training['recipe']} recipe" if training else "")
         + f"; seed {results['seed']}"
     ]
+    if not training:
+        sites = list(results["sites"])
+        lines.append("Sites: " + ", ".join(sites if len(sites) <= 8 else [*sites[:4], "...", *sites[-2:]]))
+    if assumed := results["network"].get("assumed"):
+        lines.append(f"Assumed, since weights do not record it: {assumed}")
     if loss["excess"] is not None:
         share = "" if loss["share"] is None else f", {percent(loss['share'])} of the {loss['learnable']:.2g} to learn"
         lines.append(f"Excess loss {loss['excess']:.2g} nats{share}")
@@ -47,8 +48,7 @@ def headlines(results: Results) -> list[str]:
 def score_table(results: Results, full: bool = False) -> Table:
     """The probe beside its controls. The short form has only the best of the recent-token controls."""
     controls, hidden, sites = results["controls"], results["hidden"], results["probe"]["sites"]
-    recent = max((n for n in controls if n.startswith(("last", "recent"))), key=lambda n: controls[n]["heldout_r2"])
-    names = list(CONTROL_NAMES) if full else ["untrained", recent, "next_token_and_logs"]
+    names = list(CONTROL_NAMES) if full else ["untrained", recent_control(results), "next_token_and_logs"]
     rows = [
         (
             "Beliefs from the network" + (f" ({sites[0]})" if len(results["sites"]) > len(sites) else ""),
@@ -59,7 +59,7 @@ def score_table(results: Results, full: bool = False) -> Table:
     if hidden:
         rows.append(("Their part beyond the next token", hidden))
         rivals = hidden["controls"]
-        names = list(CONTROL_NAMES) if full else [max(rivals, key=lambda name: rivals[name]["heldout_r2"])]
+        names = list(CONTROL_NAMES) if full else [best_control(rivals)]
         rows += [(f"  from {CONTROL_NAMES[name]}", rivals[name]) for name in names if name in rivals]
     if results["components"]:
         rows += [(f"Component {name}", scores) for name, scores in results["components"]["probes"].items()]
@@ -113,6 +113,10 @@ def flat_scores(results: Results) -> dict[str, Any]:
             for key in ("heldout_rmse", "heldout_r2", "rmse")
         },
         "hidden_heldout_r2": results["hidden"] and results["hidden"]["heldout_r2"],
+        "long_share": results["loss"]["long_share"],
+        "long_r2": probe["long_r2"],
+        "untrained_long_r2": controls.get("untrained", {}).get("long_r2"),
+        "recent_long_r2": controls[recent_control(results)]["long_r2"],
     }
 
 
@@ -132,15 +136,3 @@ def summary_text(results: Results) -> str:
         verdict += textwrap.wrap(ground, 88, initial_indent="- ", subsequent_indent="  ")
     parts = ["\n".join([title(results), *headlines(results)]), *map(text_table, tables), "\n".join(verdict)]
     return "\n\n".join(parts)
-
-
-def data_url(picture: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(picture).decode()
-
-
-def notebook_bundle(text: str, picture: Path) -> dict[str, Any]:
-    if not picture.exists():
-        return {"text/plain": text}
-    content = picture.read_bytes()
-    page = f'<img src="{data_url(content)}" width="900"><pre>{html.escape(text)}</pre>'
-    return {"text/plain": text, "text/html": page, "image/png": base64.b64encode(content).decode()}

@@ -14,6 +14,7 @@ from mixedstate.experiments.folder import REPORT, Run, read_json
 from mixedstate.experiments.report import EXPLORER_NOTE, Section, save_figure, write_page
 from mixedstate.experiments.worker import ERROR
 from mixedstate.figures.paper import Cell, paper_figures
+from mixedstate.figures.style import data_url
 from mixedstate.probes.intervals import mean_and_margin
 from mixedstate.process.atomic import write_atomically
 
@@ -22,9 +23,9 @@ _EXPLORED, _EXPLORER_BYTES = 32, 400_000  # the cells that a page can explore, a
 _COLUMNS = {
     "excess": "Excess loss",
     "heldout_rmse": "Held-out RMSE",
-    "rmse": "All-rows RMSE",
-    "untrained_rmse": "Untrained",
-    "markov_3_rmse": "Markov-3",
+    "rmse": "All rows",
+    "untrained_rmse": "All, untrained",
+    "markov_3_rmse": "All, Markov-3",
 }
 _CAPTIONS = {
     "figure2": "Figure 2. Networks hold the belief geometry of the minimal generator",
@@ -75,7 +76,7 @@ class Sweep:
             {"run": row["run"], "process": row["process"]}
             | {f"process_{key}": value for key, value in row["parameters"].items()}
             | row["settings"]
-            | (summary.flat_scores(self.runs[row["run"]].results) if row["run"] in self.runs else {})
+            | (_scores(self.runs[row["run"]]) if row["run"] in self.runs else {})
             | {"failure": self.failures.get(row["run"])}
             for row in self._manifest
         ]
@@ -100,7 +101,7 @@ class Sweep:
             for key in _COLUMNS:
                 values = [score[key] for score in scores if score[key] is not None]
                 mean, margin = mean_and_margin(values) if values else (None, 0)
-                rows[-1].append(("" if mean is None else f"{mean:.2g}") + (f" ± {margin:.1g}" if margin else ""))
+                rows[-1].append(("" if mean is None else f"{mean:.2g}") + (f" ± {margin:.2g}" if margin else ""))
         return rows
 
     def claims(self) -> summary.Table:
@@ -112,6 +113,12 @@ class Sweep:
                 for run in runs
             }
         )
+
+
+def _scores(run: Run) -> dict[str, Any]:
+    """With the settings that the recipe chose."""
+    chosen = {key: run.record["training"][key] for key in ("targets", "optimizer", "rate", "batch")}
+    return chosen | summary.flat_scores(run.results)
 
 
 def _csv(rows: list[dict[str, Any]]) -> str:
@@ -131,6 +138,7 @@ def draw_sweep(sweep: Sweep) -> None:
     sections = [Section("Results", note, sweep.table(), left=2)]
     if sweep.failures:
         sections.append(Section("Failed runs", table=[["Run", "Reason"], *map(list, sweep.failures.items())], left=2))
+    sections.append(Section("Each run's own page", links={name: f"{name}/{REPORT}" for name in sweep.runs}))
     explored = {label: runs[0] for label, runs in list(sweep.cells.items())[:_EXPLORED]}
     if explored:
         note = "The thresholds are ours, except where the paper gives a number."
@@ -141,12 +149,13 @@ def draw_sweep(sweep: Sweep) -> None:
     }
     if len(grid) == len(sweep.cells):  # nothing else varies, so the paper's figures are well defined
         cells = {key: Cell([run.results for run in runs], runs[0].geometry) for key, runs in grid.items()}
+        note = "The paper's parameters only. Clouds are the first seed's." * (len(sweep.runs) > len(grid))
         for name, figure in paper_figures(cells):
-            sections.append(Section(_CAPTIONS[name], picture=save_figure(figure, sweep.path / name)))
+            sections.append(Section(_CAPTIONS[name], note, picture=save_figure(figure, sweep.path / name)))
     if not any(section.picture for section in sections):
         for label, run in explored.items():
             if (run.path / "figure.png").exists():
-                sections.append(Section(label, picture=summary.data_url((run.path / "figure.png").read_bytes())))
-    headlines = [f"{len(sweep.runs)} of {len(sweep.rows)} runs finished. Each has a page of its own in its folder."]
+                sections.append(Section(label, picture=data_url((run.path / "figure.png").read_bytes())))
+    headlines = [f"{len(sweep.runs)} of {len(sweep.rows)} runs finished."]
     title = sweep.path.resolve().name
     write_page(sweep.path / REPORT, sections, explored, _EXPLORER_BYTES, title=title, headlines=headlines)

@@ -6,19 +6,16 @@ from fractions import Fraction
 
 import numpy as np
 
-from mixedstate.figures.style import BLUE, INK, MUTED
+from mixedstate.figures.style import BLUE, FAINT, GREY, INK, MUTED, shortened
 from mixedstate.process.automaton import MixedStates
+from mixedstate.process.extras import require
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.structure import is_hmm
 
-INSTALL = "Drawing state diagrams needs pygraphviz: pip install 'mixedstate[diagrams]'"
 _STATES, _TRUNCATED_STATES, _ARROWS, _LINES = 48, 13, 100, 4  # more than these cannot be read
+_WEAK = 0.005  # arrows below this are pale, so that an inferred process's smoothing stays in the background
 _PLAIN = f'fillcolor="#f3f4f8", color="{MUTED}"'
 _MARKED = f'fillcolor="#dce8fc", color="{BLUE}"'
-
-
-class MissingExtraError(ValueError):
-    """pygraphviz is not installed."""
 
 
 def _label(*lines: str) -> str:
@@ -32,12 +29,8 @@ def _font(size: int) -> str:
     return f'fontname=Helvetica, fontsize={size}, fontcolor="{INK}"'
 
 
-def shortened(text: str, most: int = 20) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
 def _number(value: float) -> str:
-    fraction = Fraction(value).limit_denominator(9)
+    fraction = Fraction(value).limit_denominator(32)
     return str(fraction) if abs(fraction - value) <= 1e-12 * abs(value) else f"{value:.3g}"
 
 
@@ -45,8 +38,10 @@ def _dot(
     caption: list[str], nodes: list[str], edges: Iterable[tuple[int, int, str, float]], direction: str = "LR"
 ) -> str:
     """`edges` are (source, target, symbol, weight), where target -1 stands for all the states not drawn."""
-    arrows = defaultdict(list)
+    arrows, strong = defaultdict(list), set()
     for source, target, symbol, weight in edges:
+        if abs(weight) >= _WEAK:
+            strong.add((source, target))
         arrows[source, target].append(f" {shortened(symbol)} : {_number(weight)} ")
     lines = [
         "digraph {",
@@ -62,8 +57,15 @@ def _dot(
         if target < 0:
             lines.append(f'more{source} [label="…", shape=none, style="", width=0.3, height=0.2];')
         end, style = (f"s{target}", "solid") if target >= 0 else (f"more{source}", "dashed")
-        lines.append(f"s{source} -> {end} [label={_label(*labels)}, style={style}];")
+        pale = "" if (source, target) in strong else f', color="{FAINT}", fontcolor="{GREY}"'
+        lines.append(f"s{source} -> {end} [label={_label(*labels)}, style={style}{pale}];")
     return "\n  ".join(lines) + "\n}\n"
+
+
+def is_tangled(process: GHMM) -> bool:
+    """Whether its matrices are easier to read than its arrows."""
+    arrows = int(np.count_nonzero(process.transitions.any(0)))
+    return process.dimension > _STATES or arrows > min(_ARROWS, max(25, 3 * process.dimension))
 
 
 def generator_dot(process: GHMM) -> str:
@@ -101,7 +103,7 @@ def automaton_dot(states: MixedStates) -> str:
     extent = states.summary if states.complete else "truncated"
     caption = [f"States of {shortened(states.process.name, 70)}: {extent}", "each is named by its shortest history"]
     if states.recurrent[:count].any():
-        caption[1] += "; blue ones recur"
+        caption[1] += "; blue ones recur" + " within the truncation" * (not states.complete)
     if count < len(states):
         caption.append(f"the first {count} are drawn")
     return _dot(caption, nodes, edges, "TB" if len(nodes) > 8 else "LR")
@@ -109,11 +111,7 @@ def automaton_dot(states: MixedStates) -> str:
 
 def draw(dot: str, kind: str = "svg") -> bytes:
     """The bytes of an SVG, PNG or PDF picture of DOT text."""
-    try:
-        import pygraphviz
-    except ImportError:
-        raise MissingExtraError(INSTALL) from None
-    graph = pygraphviz.AGraph(string=dot)
+    graph = require("pygraphviz", "diagrams").AGraph(string=dot)
     if kind == "png":
         graph.graph_attr["dpi"] = 144
     return graph.draw(format=kind, prog="dot")

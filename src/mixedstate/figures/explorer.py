@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from mixedstate.figures.geometry import colours, limits, opacities
-from mixedstate.figures.run import Geometry, Results, stored_view
+from mixedstate.figures.run import Geometry, stored_view
+from mixedstate.probes.verdict import Results
 
 _WORD_BYTES = 100
 

@@ -11,6 +11,7 @@ from mixedstate.process.ghmm import GHMM
 
 _TRIANGLE = np.array([[0, 0], [1, 0], [0.5, 0.75**0.5]])
 _WHEEL = np.array([to_rgb(c) for c in ("#d6204b", "#f08a00", "#5aa800", "#00a39b", "#1560e0", "#9229d1")])
+_ENLARGED = 0.25  # a cloud that spans less of the triangle's side is drawn without the triangle
 _FEW = 200  # beliefs that a reader can tell apart
 _CENTRE = np.array(to_rgb("#55566b"))
 
@@ -27,6 +28,10 @@ class View:
         return beliefs @ self.matrix
 
 
+def in_simplex(view: View) -> bool:
+    return np.array_equal(view.matrix, _TRIANGLE[: len(view.matrix)])
+
+
 def _count(vectors: np.ndarray) -> int:
     return len(np.unique(vectors[:20_000].round(6) + 0.0, axis=0))
 
@@ -35,7 +40,8 @@ def principal_view(vectors: np.ndarray, weights: np.ndarray) -> View:
     """A triangle for distributions over three outcomes; otherwise the directions in which rows vary most."""
     size = vectors.shape[1]
     if size <= 3 and vectors.min() > -1e-9 and np.allclose(vectors.sum(1), 1):
-        return View(_TRIANGLE[:size], _TRIANGLE[[*range(size), 0]])
+        small = 1e-6 < np.ptp(vectors @ _TRIANGLE[:size], axis=0).max() < _ENLARGED
+        return View(_TRIANGLE[:size], None if small else _TRIANGLE[[*range(size), 0]])
     mass = np.cbrt(weights) / np.cbrt(weights).sum()
     centred = (vectors - mass @ vectors) * np.sqrt(mass)[:, None]
     variances, directions = (array[..., ::-1] for array in np.linalg.eigh(centred.T @ centred))

@@ -1,49 +1,53 @@
-"""What a notebook shows for a process, its contexts, its states and its description."""
+"""What a notebook shows for a process, its contexts, its states, its description, or a run."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-from mixedstate.figures.diagrams import INSTALL, MissingExtraError, automaton_dot, draw, generator_dot
-from mixedstate.figures.process import geometry_figure
-from mixedstate.figures.style import render
+from matplotlib.figure import Figure
+
+from mixedstate.figures.diagrams import automaton_dot, draw, generator_dot, is_tangled
+from mixedstate.figures.process import geometry_figure, matrices_figure
+from mixedstate.figures.style import data_url, render
 from mixedstate.process.automaton import MixedStates
 from mixedstate.process.contexts import Contexts
+from mixedstate.process.extras import MissingExtraError
 from mixedstate.process.ghmm import GHMM
 
-
-def _geometry(source: GHMM | Contexts | MixedStates) -> dict[str, str]:
-    return {"image/png": b64encode(render(geometry_figure(source), dpi=110)).decode()}
-
-
-def _diagram(source: GHMM | MixedStates) -> dict[str, str]:
-    try:
-        dot = generator_dot(source) if isinstance(source, GHMM) else automaton_dot(source)
-        return {"image/svg+xml": draw(dot).decode()}
-    except MissingExtraError:
-        return {}
+PNG, SVG = "image/png", "image/svg+xml"
+Picture = tuple[str, bytes]  # its MIME type, and its content
 
 
-def _page(text: str, pictures: list[dict[str, str]]) -> str:
-    sources = [
-        f"data:{kind};base64,{content if kind == 'image/png' else b64encode(content.encode()).decode()}"
-        for picture in pictures
-        for kind, content in picture.items()
-    ]
-    note = "" if all(pictures) else f"<p>{escape(INSTALL)}</p>"
-    images = "".join(f'<img src="{source}" style="max-width:100%;vertical-align:top">' for source in sources)
-    return f"<pre>{escape(text)}</pre>{images}{note}"
+def _still(figure: Figure) -> Picture:
+    return PNG, render(figure, dpi=110)
+
+
+def _diagram(source: GHMM | MixedStates) -> Picture:
+    if isinstance(source, MixedStates):
+        return SVG, draw(automaton_dot(source))
+    return _still(matrices_figure(source)) if is_tangled(source) else (SVG, draw(generator_dot(source)))
+
+
+def page(text: str, pictures: Sequence[Picture]) -> dict[str, str]:
+    """{MIME type: content}: the text above the pictures, and a lone picture on its own too."""
+    style = "max-width:min(100%,900px);vertical-align:top"
+    images = "".join(f'<img src="{data_url(content, kind)}" style="{style}">' for kind, content in pictures)
+    alone = {kind: (b64encode(content) if kind == PNG else content).decode() for kind, content in pictures}
+    return {"text/plain": text, "text/html": f"<pre>{escape(text)}</pre>{images}"} | (
+        alone if len(pictures) == 1 else {}
+    )
 
 
 def bundle(thing: Any) -> dict[str, str]:
-    """{MIME type: content}. Without pygraphviz, the belief geometry stands in for a state diagram."""
-    text = str(thing)
+    """Without pygraphviz, the belief geometry stands in for a state diagram."""
+    text, alone = str(thing), isinstance(thing, GHMM | MixedStates | Contexts)
     if isinstance(thing, Contexts):
-        return {"text/plain": text, **_geometry(thing)}
-    if not isinstance(thing, GHMM | MixedStates):  # a description
-        pictures = [_diagram(thing.process), _diagram(thing.mixed_states), _geometry(thing.process)]
-        return {"text/plain": text, "text/html": _page(text, pictures)}
-    if diagram := _diagram(thing):
-        return {"text/plain": text, **diagram}
-    geometry = _geometry(thing)
-    return {"text/plain": text, "text/html": _page(text, [diagram, geometry]), **geometry}
+        return page(text, [_still(geometry_figure(thing))])
+    try:
+        pictures = list(map(_diagram, [thing] if alone else [thing.process, thing.mixed_states]))
+    except MissingExtraError as error:
+        text, pictures = f"{text}\n\nThere is no diagram. {error}", []
+    if not (alone and pictures):
+        pictures.append(_still(geometry_figure(thing if alone else thing.process)))
+    return page(text, pictures)

@@ -10,9 +10,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from mixedstate.figures.geometry import draw_cloud
-from mixedstate.figures.run import BARS, NETWORK_NAMES, Geometry, Results, bar_scores, cloud, stored_view
+from mixedstate.figures.run import BARS, NETWORK_NAMES, Geometry, bar_scores, cloud, stored_view
 from mixedstate.figures.style import AMBER, BLUE, FAINT, INK, MUTED, log_scale, styled
 from mixedstate.probes.intervals import mean_and_margin
+from mixedstate.probes.verdict import Results
 
 PROCESS_NAMES = {
     "mess3": "Mess3 (classical)",

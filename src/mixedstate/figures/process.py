@@ -1,4 +1,4 @@
-"""A process's beliefs beside the next-token laws that they give."""
+"""A process's beliefs beside the next-token laws that they give, and its matrices."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,15 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixedstate.figures.diagrams import shortened
-from mixedstate.figures.geometry import View, colours, draw_cloud, opacities, principal_view, view_of
-from mixedstate.figures.style import MUTED, styled
+from mixedstate.figures.geometry import View, colours, draw_cloud, in_simplex, opacities, principal_view, view_of
+from mixedstate.figures.style import MUTED, shortened, styled
 from mixedstate.process.automaton import MixedStates
-from mixedstate.process.contexts import Contexts, sequence_contexts
+from mixedstate.process.contexts import Contexts, sequence_contexts, tree_contexts
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.horizon import deepest_tree
 
-_POINTS, _NAMED = 100_000, 8
+_POINTS, _NAMED, _MATRICES = 100_000, 8, 8
 
 
 def typical_contexts(process: GHMM) -> Contexts:
@@ -22,7 +21,7 @@ def typical_contexts(process: GHMM) -> Contexts:
     points = min(_POINTS, 10**7 // (process.dimension + len(process.symbols)))
     depth = deepest_tree(process, points, 24)
     if depth >= 6:
-        return process.contexts(depth)
+        return tree_contexts(process, depth)
     return sequence_contexts(process, process.sample(max(points // 64, 1), 16))
 
 
@@ -33,12 +32,14 @@ def _caption(axes: Axes, view: View, names: Sequence[str]) -> None:
         for name, (x, y) in zip(names, view.outline, strict=False):
             shift, side = ((-7, 3), "right") if y > 0 else ((0, -9), "center")
             axes.annotate(name, (x, y), shift, textcoords="offset points", ha=side, va="center", color=MUTED)
+    elif in_simplex(view):
+        axes.set_xlabel(f"a part of the simplex, enlarged {1 / np.ptp(axes.get_xlim()):.3g} times", color=MUTED)
     elif len(names) > 1 and np.isin(view.matrix, (0, 1)).all():
         across, up = (f"coordinate {names[state]}" for state in view.matrix.argmax(0)[:2])
         axes.set_xlabel(across, color=MUTED)
         axes.set_ylabel(up, color=MUTED)
     else:
-        axes.set_xlabel("the two directions that vary most", color=MUTED)
+        axes.set_xlabel("projected along directions that vary most", color=MUTED)
 
 
 @styled
@@ -81,3 +82,25 @@ def _name_points(axes: Axes, points: np.ndarray, words: list[str]) -> None:
     for index, (point, word) in enumerate(zip(points, words, strict=True)):
         crowd = (np.abs(cells[:index] - cells[index]) < (0.05, 0.03)).all(1).sum()
         axes.annotate(word[-12:], point, (4, 4 + 9 * crowd), textcoords="offset points", fontsize=8)
+
+
+@styled
+def matrices_figure(process: GHMM) -> Figure:
+    """The first symbols' matrices as heat maps, each on its own scale."""
+    count, size = min(len(process.symbols), _MATRICES), process.dimension
+    rows = -(-count // 4)
+    columns = -(-count // rows)
+    figure = Figure(figsize=(3.4 * columns + 0.3, 3.1 * rows + 0.6), layout="constrained")
+    part = f", the first {count} of {len(process.symbols):,} symbols" * (count < len(process.symbols))
+    figure.suptitle(f"{shortened(process.name, 50)}{part}: from a row's state to a column's", fontsize=10)
+    for token, matrix in enumerate(process.transitions[:count]):
+        axes, top = figure.add_subplot(rows, columns, token + 1), np.abs(matrix).max() or 1
+        shades = {"cmap": "RdBu", "vmin": -top} if process.signed else {"cmap": "Blues", "vmin": 0}
+        figure.colorbar(axes.imshow(matrix, vmax=top, **shades), shrink=0.75)
+        axes.set_title(shortened(process.symbols[token]))
+        axes.spines[:].set_visible(True)
+        if size <= 16:
+            names = [shortened(name, 8) for name in process.states]
+            axes.set_xticks(range(size), names, rotation=90)
+            axes.set_yticks(range(size), names)
+    return figure

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from mixedstate.figures.geometry import View, draw_cloud
-from mixedstate.figures.style import AMBER, BLUE, GREY, INK, MUTED, RED, TEAL, VIOLET, log_scale, styled
+from mixedstate.figures.style import AMBER, BLUE, GREY, INK, MUTED, RED, TEAL, VIOLET, log_scale, shortened, styled
+from mixedstate.probes.verdict import CONTROL_NAMES, Results, recent_control
 
-Results = Mapping[str, Any]
 Geometry = Mapping[str, np.ndarray]
 
 NETWORK_NAMES = {"transformer": "Transformer", "lstm": "LSTM", "gru": "GRU", "rnn": "RNN"}
@@ -29,7 +29,7 @@ _TARGETS = {
 
 
 def network_name(results: Results) -> str:
-    return NETWORK_NAMES.get(results["network"]["name"], results["network"]["name"])
+    return NETWORK_NAMES.get(name := results["network"]["name"], shortened(name, 26))
 
 
 def stored_view(geometry: Geometry) -> View:
@@ -52,19 +52,26 @@ def geometry_figure(results: Results, geometry: Geometry) -> Figure:
     figure = Figure(figsize=(11, 4.7))
     figure.text(0.02, 0.945, results["process"]["name"], size=14, weight="bold")
     figure.text(0.02, 0.89, results["sentence"], size=9.5, color=MUTED)
+    if (size := results["process"]["dimension"]) > 3:
+        figure.text(
+            0.02, 0.015, f"Two directions of {size} coordinates. A context has one colour in both.", color=MUTED, size=8
+        )
     titles = ("The ideal observer's beliefs", f"{network_name(results)}, through one affine map")
     for column, heading in enumerate(titles):
-        axes = figure.add_axes((0.02 + 0.345 * column, 0.02, 0.33, 0.33 * 11 / 4.7))
+        axes = figure.add_axes((0.02 + 0.345 * column, 0.05, 0.32, 0.32 * 11 / 4.7))
         cloud(axes, geometry, learned=bool(column))
         axes.set_title(heading, pad=3)
-    axes = figure.add_axes((0.735, 0.14, 0.245, 0.652))
+    axes = figure.add_axes((0.735, 0.14, 0.245, 0.659))
     bars = [(*BARS[bar], scores) for bar in BARS if (scores := bar_scores(results, bar))]
+    recent = recent_control(results)
+    bars.append((CONTROL_NAMES[recent].capitalize() + ", no network", TEAL, results["controls"][recent]))
     for row, (label, colour, scores) in enumerate(bars):
-        axes.barh(row, scores["heldout_rmse"], 0.22, color=colour)
-        axes.text(0, row - 0.36, label, color=colour if colour != GREY else MUTED, weight="bold", va="center")
-        note = f"{scores['heldout_rmse']:.2g}    R² {scores['heldout_r2']:.4f}    all rows {scores['rmse']:.2g}"
-        axes.text(0, row - 0.21, note, size=8.5, va="center")
-    axes.set(ylim=(2.35, -0.6), yticks=[], xlabel="held-out RMSE", xlim=(0, None))
+        axes.barh(row, scores["heldout_rmse"], 0.24, color=colour)
+        axes.text(0, row - 0.46, label, color=colour if colour != GREY else MUTED, weight="bold", va="center")
+        note = f"{scores['heldout_rmse']:.2g}    R² {scores['heldout_r2']:.4f}"
+        note += f"    all rows {scores['rmse']:.2g}" if "rmse" in scores else ""
+        axes.text(0, row - 0.26, note, size=8.5, va="center")
+    axes.set(ylim=(3.35, -0.7), yticks=[], xlabel="held-out RMSE", xlim=(0, None))
     axes.spines["left"].set_visible(False)
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.set_title("The probe and its controls", pad=3)

@@ -1,5 +1,6 @@
 """The look that all figures share, applied without touching matplotlib's global settings."""
 
+from base64 import b64encode
 from collections.abc import Callable
 from functools import wraps
 from io import BytesIO
@@ -49,6 +50,10 @@ def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     return wrapped
 
 
+def shortened(text: str, most: int = 20) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def log_scale(axis: matplotlib.axis.Axis) -> None:
     """Make an axis that already has its data logarithmic, with labels in plain text."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
@@ -64,3 +69,7 @@ def render(figure: Figure, kind: str = "png", dpi: int = DPI) -> bytes:
     buffer = BytesIO()
     figure.savefig(buffer, format=kind, dpi=dpi)
     return buffer.getvalue()
+
+
+def data_url(content: bytes, kind: str = "image/png") -> str:
+    return f"data:{kind};base64,{b64encode(content).decode()}"

@@ -1,7 +1,7 @@
 """What every network offers: logits and activations, on plain batches and on forests of prefixes."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import numpy.typing as npt
@@ -19,6 +19,7 @@ class Network(nn.Module):
 
     symbols: int
     window: int | None = None
+    about: Mapping[str, str] = {}  # for results: the `name` of its file, and what was `assumed` in reading it
     nodes_at_once = 2048  # how many contexts to evaluate together; this many keep a small network in cache
 
     def trace(self, prefixes: Prefixes, edit: Edit | None = None) -> tuple[Tensor, dict[str, Tensor]]:

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from mixedstate.networks.base import Edit, Network
-from mixedstate.networks.outside import Translated
 from mixedstate.networks.prefixes import Prefixes
+from mixedstate.networks.vocabulary import Translated
+from mixedstate.process.extras import require
 
 
 class LanguageModel(Network):
@@ -62,10 +62,9 @@ def _spell(tokenizer: Any, words: Sequence[str], name: str) -> tuple[str, list[i
     )
 
 
-def load_language_model(
-    transformers: ModuleType, name: str, words: Sequence[str], start_token: int | None
-) -> tuple[Network, str]:
+def load_language_model(name: str, words: Sequence[str], start_token: int | None) -> tuple[Network, str]:
     """A Hugging Face causal model over these words, and what is written before each word."""
+    transformers = require("transformers", "lm")
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         gap, ids = _spell(tokenizer, words, name)

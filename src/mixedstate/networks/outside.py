@@ -1,7 +1,7 @@
-"""Other people's torch modules, and other vocabularies, behind the interface of our own networks."""
+"""Other people's torch modules behind the interface of our own networks."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ _CHECKED = 16  # positions
 
 def _tensor(output: Any) -> Any:
     """The tensor in what a module returns."""
-    output = getattr(output, "logits", output)
+    output = output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", output)
     return output[0] if isinstance(output, tuple | list) else output
 
 
@@ -46,22 +46,23 @@ class Wrapped(Network):
 
         def visit(site: str, _module: nn.Module, _inputs: Any, output: Any) -> Any:
             axes = (0, 1, 2) if self._position_first[site] else (1, 0, 2)
-            sites[site] = prefixes.pick(_tensor(output).permute(axes)).clone()  # later layers may work in place
+            values = _tensor(output)
+            sites[site] = prefixes.pick(values.flatten(2).permute(axes)).clone()  # later layers may work in place
             if not edit:
                 return None
             sites[site] = edit(site, sites[site], slice(0, len(prefixes)))
-            edited = prefixes.spread(sites[site]).permute(axes).contiguous()
+            edited = prefixes.spread(sites[site]).permute(axes).contiguous().view(values.shape)
             return (edited, *output[1:]) if isinstance(output, tuple) else edited
 
         return prefixes.pick(self._call(prefixes.sequences, visit).transpose(0, 1)), sites
 
     def untrained(self, seed: int) -> Network:
-        """A copy in which layers reset themselves, and any other parameter is small and normal."""
+        """A copy in which layers reset themselves, and any other parameter is normal with its mean and spread."""
         blank = copy.deepcopy(self).cpu()
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             torch.default_generator.manual_seed(seed)
             for parameter in blank.parameters():
-                parameter.normal_(0, 0.02)
+                parameter.normal_(float(parameter.mean()), float(parameter.std(correction=0)))
             for part in blank.modules():
                 for name in ("reset_parameters", "_reset_parameters"):
                     getattr(part, name, lambda: None)()
@@ -81,12 +82,14 @@ class Wrapped(Network):
                 f"For tokens of shape [7, {length}] the module returned {list(getattr(logits, 'shape', []))}. "
                 "It must return logits [batch, position, symbol]."
             )
+        if logits.min() >= 0 and (logits.sum(-1) - 1).abs().max() < 1e-5:
+            raise ValueError("The module returns probabilities, and must return logits. Take out its softmax.")
         self.symbols = logits.shape[2]
         for site, seen in shapes.items():
-            if len(seen) != 1 or len(seen[0]) != 3 or seen[0][:2] not in ((7, length), (length, 7)):
+            if len(seen) != 1 or len(seen[0]) < 3 or seen[0][:2] not in ((7, length), (length, 7)):
                 raise ValueError(
                     f"For tokens of shape [7, {length}] the site {site!r} gave {list(map(list, seen)) or 'nothing'}. "
-                    "Choose a module that is called once and returns [batch, position, width]."
+                    "Choose a module that is called once and returns [batch, position, ...]."
                 )
             self._position_first[site] = seen[0][0] == length
 
@@ -145,64 +148,3 @@ def check_causal(network: Network, length: int) -> None:
                     f"The network is not causal: {name!r} moved by {moved:.2g} before position {cut} when only "
                     "later tokens and other sequences changed. Give it a causal mask, and check batch_first."
                 )
-
-
-class Translated(Network):
-    """A network with a vocabulary of its own, seen through a process's tokens.
-
-    Its predictions are renormalised over the process's symbols.
-    """
-
-    def __init__(self, network: Network, vocabulary: Sequence[int], start_token: int | None) -> None:
-        super().__init__()
-        self.network, self.vocabulary, self.start_token = network, np.array(vocabulary), start_token
-        self.symbols, self.nodes_at_once = len(vocabulary), network.nodes_at_once
-        self._skip = int(start_token is not None)
-        self.window = network.window and network.window - self._skip
-
-    def trace(self, prefixes: Prefixes, edit: Edit | None = None) -> tuple[Tensor, dict[str, Tensor]]:
-        if edit:
-            raise ValueError("Interventions need a network whose vocabulary is the process's own.")
-        tokens = self.vocabulary[prefixes.sequences.cpu().numpy()]
-        padded = np.pad(tokens, ((0, 0), (self._skip, 0)), constant_values=self.start_token or 0)
-        inner = Prefixes(padded, self.device, share=bool(prefixes.shared))
-        logits, sites = self.network.trace(inner)
-        first = int(inner.paths[self._skip, 0])  # the nodes after the start token's are those of `prefixes`
-        return self._own(logits[first:]), {site: values[first:] for site, values in sites.items()}
-
-    def _own(self, logits: Tensor) -> Tensor:
-        return logits[:, self.vocabulary]
-
-    def untrained(self, seed: int) -> Network:
-        return type(self)(self.network.untrained(seed), self.vocabulary.tolist(), self.start_token)
-
-
-def symbol_ids(
-    symbols: int, start_token: int | None, vocabulary: Sequence[int] | None, size: int | None = None
-) -> list[int]:
-    """A network's id for each symbol, among its `size` tokens. Left out, they are all but the start, in order."""
-    starts = [] if start_token is None else [start_token]
-    size = size or (symbols + len(starts) if vocabulary is None else max([*vocabulary, *starts]) + 1)
-    ids = [token for token in range(size) if token != start_token] if vocabulary is None else list(vocabulary)
-    if outside := [token for token in ids + starts if token not in range(size)]:
-        raise ValueError(f"The network has no token {outside[0]!r}. Use ids 0 to {size - 1}.")
-    if len(ids) != symbols or len(set(ids)) != symbols:
-        raise ValueError(
-            f"The network's vocabulary has {len(set(ids))} tokens{' and a start' * len(starts)}, and the process "
-            f"has {symbols} symbols. If one is a start token, give its id as start_token; otherwise give each "
-            "symbol's id as vocabulary, or check the process."
-        )
-    return ids
-
-
-def as_network(
-    module: Any,
-    sites: Sequence[str] | None,
-    symbols: int,
-    start_token: int | None,
-    vocabulary: Sequence[int] | None = None,
-) -> Network:
-    """One of our networks, or any module with `sites`, as a model of a process's tokens."""
-    network = module if isinstance(module, Network) else wrap(module, sites or [])
-    ids = symbol_ids(symbols, start_token, vocabulary, network.symbols)
-    return network if vocabulary is None and start_token is None else Translated(network, ids, start_token)

@@ -42,7 +42,7 @@ class Prefixes:
     @cached_property
     def sequences(self) -> Tensor:
         """[sequence, position]"""
-        return self._tensor(self._sequences)
+        return self._tensor(self._sequences).contiguous()  # other people's modules may take views of it
 
     @cached_property
     def tokens(self) -> Tensor:

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import pickle
+import zipfile
 from collections.abc import Mapping
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -38,28 +40,53 @@ def load_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
         raise ValueError(f"The checkpoint is not of this network ({reason}). Use the one that made it.") from None
 
 
+@torch.no_grad()
+def fill_weights(views: Mapping[str, Tensor], weights: Mapping[str, Tensor], kind: str) -> None:
+    """Copy weights from elsewhere into `views` of a network's own, under the same names."""
+    extra = [key for key in weights if key not in views]
+    if extra:
+        raise ValueError(
+            f"The checkpoint has {extra[0]!r}, which a plain {kind} lacks. Use ms.wrap on the model itself."
+        )
+    for key, view in views.items():
+        if weights[key].shape != view.shape:
+            raise ValueError(
+                f"{key!r} has shape {list(weights[key].shape)}, where the other weights imply {list(view.shape)}. "
+                "Use ms.wrap on the model itself."
+            )
+        if not weights[key].isfinite().all():
+            raise ValueError(f"{key!r} holds NaN or infinity. Use a checkpoint from before training diverged.")
+        view.copy_(weights[key])
+
+
+def count_layers(weights: Mapping[str, Tensor], pattern: str) -> int:
+    return len(list(takewhile(lambda number: pattern.format(number) in weights, count())))
+
+
 def fingerprint(network: nn.Module) -> str:
     return hashlib.sha256(pack(network.state_dict())).hexdigest()[:16]
 
 
-def read_weights(path: Path) -> dict[str, Tensor]:
-    """The state dict in a .safetensors or torch file, on its own or under a key such as "model_state_dict"."""
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], Mapping[str, Any]]:
+    """The tensors in a .safetensors or torch file, and a plain "config" or "cfg" stored beside them, or {}.
+
+    They may lie under a key such as "model_state_dict". A lone tensor is named after the file.
+    """
     if not path.is_file():
-        raise ValueError(f"There is no file {path}. Give the path of a saved state dict.")
+        raise ValueError(f"There is no file {path}. Check the path.")
     try:
         if path.suffix.lower() == ".safetensors":
-            return safetensors.torch.load_file(path)
-        content = torch.load(path, map_location="cpu", weights_only=True)
+            return safetensors.torch.load_file(path), {}
+        content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, safetensors.SafetensorError):
         content = None
+    content = {path.stem: content} if torch.is_tensor(content) else content
     if isinstance(content, Mapping):
+        config: Any = next((content[key] for key in ("config", "cfg") if isinstance(content.get(key), Mapping)), {})
         for candidate in (content, *content.values()):
             if isinstance(candidate, Mapping) and candidate and all(map(torch.is_tensor, candidate.values())):
-                return {
-                    str(name).removeprefix("_orig_mod.").removeprefix("module."): value
-                    for name, value in candidate.items()
-                }
+                return {str(name): value for name, value in candidate.items()}, config
     raise ValueError(
-        f"{path} is not a plain state dict. Pickled objects are never loaded, since they can run code. "
+        f"{path} is not a plain state dict of tensors. Pickled objects are never loaded, since they can run code. "
         "Save it with torch.save(model.state_dict(), path)."
     )

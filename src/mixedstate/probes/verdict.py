@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+Results = Mapping[str, Any]  # the content of results.json
+
 UNLEARNED = 0.1  # a network that leaves more of the learnable loss than this has not learned the process
 CONTEXTS_PER_COLUMN = 10
 MARGIN = 0.5  # the probe must leave at most this share of the variance that the best control leaves
@@ -23,8 +25,18 @@ def percent(share: float) -> str:
     return f"{100 * share:,.0f}%" if share >= 0.1 else f"{100 * share:.2g}%" if share >= 1e-6 else "under 0.0001%"
 
 
+def best_control(controls: Mapping[str, Any]) -> str:
+    """The name of the one that reads long contexts best; of several perfect ones, the first."""
+    return min(controls, key=lambda name: max(1 - controls[name]["long_r2"], NOTHING))
+
+
+def recent_control(results: Results) -> str:
+    """The best of the controls that see only recent tokens."""
+    return best_control({name: c for name, c in results["controls"].items() if name.startswith(("last", "recent"))})
+
+
 def _contest(what: str, scores: Mapping[str, Any], controls: Mapping[str, Any]) -> tuple[bool, str]:
-    rival = max(controls, key=lambda name: controls[name]["long_r2"])
+    rival = best_control(controls)
     mine, theirs = (max(1 - entry["long_r2"], NOTHING) for entry in (scores, controls[rival]))
     return mine <= MARGIN * min(theirs, 1), (
         f"On held-out long contexts the probe leaves {percent(mine)} of the variance of {what}; the best "
@@ -32,7 +44,7 @@ def _contest(what: str, scores: Mapping[str, Any], controls: Mapping[str, Any]) 
     )
 
 
-def judge(results: Mapping[str, Any]) -> dict[str, Any]:
+def judge(results: Results) -> dict[str, Any]:
     """The `verdict`, its `sentence` and its `grounds`, from the other entries of results.json."""
     grounds: list[str] = []
 
@@ -43,6 +55,9 @@ def judge(results: Mapping[str, Any]) -> dict[str, Any]:
     if loss["learnable"] < NOTHING:
         grounds.append("The context says nothing about the next token.")
         return conclude("inconclusive", "This process leaves a network nothing to learn, so a probe shows nothing.")
+    if gap := results["contexts"].get("atypical"):
+        grounds.append(f"They are {abs(gap):.2g} nats a token {'more' if gap > 0 else 'less'} surprising than its own.")
+        return conclude("inconclusive", "The tokens are not samples of this process, so the scores are not about it.")
     if loss["long_share"] is None:
         grounds.append("No predictions were given, so whether the network learned the process is not checked.")
     else:
@@ -64,6 +79,8 @@ def judge(results: Mapping[str, Any]) -> dict[str, Any]:
     grounds.append(ground)
     if "untrained" not in controls:
         grounds.append("No untrained network was given, so that control is missing.")
+    if not won and 1 - controls[recent := recent_control(results)]["long_r2"] <= NOTHING:
+        return conclude("inconclusive", f"The belief follows from {CONTROL_NAMES[recent]}, so the probe shows nothing.")
     if not won:
         return conclude("inconclusive", "The controls do about as well as the network, so the probe shows nothing.")
 

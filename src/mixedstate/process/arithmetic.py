@@ -26,7 +26,10 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 def parse_number(text: str) -> float | complex:
     """Evaluate + - * / ^, pi, e, i, sqrt, exp, log, sin and cos. "1 - 0.9" is exactly the float 0.1."""
-    source = re.sub(r"(?<=[\d.])i\b", "j", text.strip().lower()).replace("^", "**").replace("\u2212", "-")
+    source = text.strip().lower().replace("^", "**").replace("\u2212", "-").replace("π", "pi")
+    if re.search(r"/\s*[\d.]+\s*[ij]\b", source[:_LONGEST]):
+        raise ValueError(f'{text[:_LONGEST]!r} is ambiguous: is i above the line, or below? Write it like "3*i/5".')
+    source = re.sub(r"(?<=[\d.]) ?[ij]\b", "j", source)
     try:
         if len(source) > _LONGEST:
             raise ValueError
@@ -36,7 +39,8 @@ def parse_number(text: str) -> float | complex:
             raise ValueError
     except (SyntaxError, ValueError, ArithmeticError, MemoryError):
         raise ValueError(
-            f'{text[:_LONGEST]!r} is not a finite number. Write one like 0.25, "1/3", "sqrt(2)/2" or "-i/2".'
+            f'{text[:_LONGEST]!r} is not a finite number. Write one like 0.25, "1/3", "sqrt(2)/2" or '
+            '"0.6*exp(i*pi/3)", with * for every product.'
         ) from None
     return value if value.imag else value.real
 

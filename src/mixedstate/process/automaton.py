@@ -14,6 +14,7 @@ from mixedstate.process.structure import is_hmm
 from mixedstate.process.validation import check_size, whole_number
 
 NEAR = 1e-9  # beliefs between SAME and this are converging, so merging them truncates the automaton
+_PRINTED = 12
 _LEAST = 1e-250  # the least probability that is reported as left out
 _STATES, _BYTES, _WORK = 100_000, 2**29, 4e9  # where a search stops by default
 
@@ -37,13 +38,28 @@ class MixedStates(Drawable):
     def __repr__(self) -> str:
         return f"<States of {self.process.name}: {self.summary}>"
 
+    def __str__(self) -> str:
+        """The first states as a table: each one's history, its belief, and its edges."""
+        names = [self.representative(state)[-20:] or "start" for state in range(min(len(self), _PRINTED))]
+        lines = [repr(self)]
+        for state, name in enumerate(names):
+            edges = [
+                f"{self.process.symbols[x]} ({self.next_token[state, x]:.3g}) -> "
+                + (names[target] if 0 <= (target := self.successors[state, x]) < len(names) else "...")
+                for x in np.flatnonzero(self.next_token[state])[:4]
+            ]
+            belief = np.array2string(self.beliefs[state], 200, 3, True, threshold=9, floatmode="fixed", sign=" ")
+            kind = "recurrent" if self.recurrent[state] else "transient"
+            lines.append(f"{name:{max(map(len, names))}}  {kind * self.complete}  {belief}  {', '.join(edges)}")
+        return "\n".join(lines + ["..."] * (len(self) > len(names)))
+
     @property
     def summary(self) -> str:
         """How many states there are, and whether that is all."""
         if self.complete:
             return f"{len(self):,} ({self.recurrent.sum():,} recurrent)"
         lost = f"{self.left_out:.3g}" if self.left_out > _LEAST else f"under {_LEAST:g}"
-        return f"truncated at {len(self):,}, which leaves out probability {lost} by token {self.depth + 1:,}"
+        return f"truncated at {len(self):,}; {self.depth + 1:,} tokens lead out of these with probability {lost}"
 
     @cached_property
     def successors(self) -> np.ndarray:
@@ -83,9 +99,8 @@ class MixedStates(Drawable):
         """For each state, the shortest word that leads to it; the first in dictionary order if several do."""
         check_size("The representatives", float(self.lengths.sum()), "Ask for one with representative(state).")
         words = [""]
-        joiner = " " * (len(self.process.decode([0, 0])) - 2 * len(self.process.symbols[0]))
         for parent, token in zip(self.parents[1:].tolist(), self.tokens[1:].tolist(), strict=True):
-            words.append((words[parent] + joiner if parent else "") + self.process.symbols[token])
+            words.append((words[parent] + self.process.joiner if parent else "") + self.process.symbols[token])
         return words
 
     def representative(self, state: int) -> str:

@@ -5,10 +5,11 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import numpy as np
 
+from mixedstate.process.arithmetic import parse_number
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.quantum import from_kraus
 
@@ -37,11 +38,11 @@ def _named(make: Callable[_Parameters, GHMM]) -> Callable[_Parameters, GHMM]:
 
     @functools.wraps(make)
     def named(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> GHMM:
-        process = make(*args, **kwargs)
+        given = signature.bind(*args, **kwargs).arguments
+        values: Any = {key: parse_number(value) if isinstance(value, str) else value for key, value in given.items()}
+        process = make(**values)  # type: ignore[call-arg]
         changed = ", ".join(
-            f"{key}={float(value):g}"
-            for key, value in signature.bind(*args, **kwargs).arguments.items()
-            if value != signature.parameters[key].default
+            f"{key}={float(value):g}" for key, value in values.items() if value != signature.parameters[key].default
         )
         vars(process)["name"] = make.__name__ + (f"({changed})" if changed else "")  # no one else holds it yet
         return process
@@ -76,7 +77,7 @@ def bloch_walk(alpha: float = 1.0, beta: float = math.sqrt(51)) -> GHMM:
     along_z = [[[0.25, 0, sign * pull], [0, shrink, 0], [sign * pull, 0, 0.25]] for sign in (1, -1)]
     along_x = [[[0.25, sign * pull, 0], [sign * pull, 0.25, 0], [0, 0, shrink]] for sign in (1, -1)]
     start = [1, 0, 0]
-    return GHMM(along_z + along_x, start, start, states=["1", "x", "z"], plot_axes=(1, 2))
+    return GHMM(along_z + along_x, start, start, states=["1", "x", "z"], plot_axes=(1, 2), proven=True)
 
 
 @_named

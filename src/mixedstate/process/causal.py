@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -57,15 +58,18 @@ def _labels(process: GHMM, words: list[Word]) -> np.ndarray:
     return labels
 
 
-@dataclass(frozen=True)
-class Sufficiency:
+@dataclass(frozen=True, eq=False)
+class Sufficiency(int):
     """True if no cell of a partition holds histories with different futures."""
 
     witness: tuple[Word, Word] | None  # two histories that share a cell and not a future
     minimal: bool  # whether it is sufficient, and no two cells could be merged
 
-    def __bool__(self) -> bool:
-        return self.witness is None
+    def __new__(cls, witness: tuple[Word, Word] | None, minimal: bool = False) -> Self:
+        return super().__new__(cls, witness is None)
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return (self.witness,)
 
 
 def is_sufficient(process: GHMM, partition: Iterable[Iterable[Word]]) -> Sufficiency:

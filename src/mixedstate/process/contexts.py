@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mixedstate.process.ghmm import GHMM, Word
 
 _MAX_DOUBTFUL = 100_000
+_NEGLIGIBLE = 1e-16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +119,8 @@ def count_contexts(process: "GHMM", depth: int, limit: int) -> np.ndarray | None
     return counts
 
 
-def tree_contexts(process: "GHMM", depth: int) -> Contexts:
+def tree_contexts(process: "GHMM", depth: int, negligible: float = _NEGLIGIBLE) -> Contexts:
+    """The tree, less any words that float64 cannot follow and that are too rare to count in a weighted sum."""
     limit = MAX_BYTES // (8 * (process.dimension + len(process.symbols) + 3))
     counts = count_contexts(process, depth, limit)
     if counts is None:
@@ -131,26 +133,29 @@ def tree_contexts(process: "GHMM", depth: int) -> Contexts:
     assert arrays is not None
     (parents, tokens), probabilities, beliefs, laws, doubtful = arrays
     contexts = Contexts(process, offsets, parents, tokens, probabilities, beliefs, laws)
-    if np.count_nonzero(doubtful) > _MAX_DOUBTFUL:
+    dropped = doubtful & (np.abs(probabilities) < negligible)
+    if (count := np.count_nonzero(doubtful & ~dropped)) > _MAX_DOUBTFUL:
         raise ValueError(
-            f"float64 cannot follow {process.name} along {np.count_nonzero(doubtful):,} of these contexts. "
+            f"float64 cannot follow {process.name} along {count:,} of these contexts. "
             "Use a smaller depth, or a basis without negative entries."
         )
-    dropped = []  # words that only grown round-off made look possible
-    for row in np.flatnonzero(doubtful).tolist():
-        word = contexts.recent(contexts.lengths[row], np.array([row]))[0, ::-1]
-        if (log := process.log_probability(word)) == -np.inf:
-            laws[parents[row], tokens[row]] = 0
-            dropped.append(row)
+    for row in np.flatnonzero(doubtful & ~dropped).tolist():
+        if parents[row] >= 0 and dropped[parents[row]]:
+            dropped[row] = True
+            continue
+        word = contexts.recent(contexts.lengths[row], np.array([row]))[:, ::-1].astype(np.int64)
+        belief, log, end = filtering.filter_sequences(process, word, 1)
+        if end[0] != kernels.DONE:  # only grown round-off made it look possible
+            laws[parents[row], tokens[row]], dropped[row] = 0, True
         else:
-            probabilities[row], beliefs[row] = np.exp(log), process.belief(word)
-            laws[row] = process.next_token(word)
-    return _without(contexts, dropped) if dropped else contexts
+            probabilities[row], beliefs[row] = np.exp(log[0]), belief[0, 0]
+            laws[row] = filtering.next_token_laws(process, belief, word)[0, 0]
+    return _without(contexts, dropped) if dropped.any() else contexts
 
 
-def _without(tree: Contexts, rows: list[int]) -> Contexts:
-    """The tree less these rows, which include their descendants."""
-    kept = np.delete(np.arange(len(tree)), rows)
+def _without(tree: Contexts, dropped: np.ndarray) -> Contexts:
+    """The tree less the rows of this mask, which includes their descendants."""
+    kept = np.flatnonzero(~dropped)
     parents = np.where(tree.parents[kept] >= 0, np.searchsorted(kept, tree.parents[kept]), -1)
     arrays = (array[kept] for array in (tree.tokens, tree.probabilities, tree.beliefs, tree.next_token))
     return Contexts(tree.process, np.searchsorted(kept, tree.offsets), parents.astype(np.int32), *arrays)

@@ -13,7 +13,8 @@ from mixedstate.process.validation import check_size, labels, real_array, transi
 FORMAT = 1
 
 _COMMON = ("format", "name", "symbols", "initial", "plot_axes", "components")
-_FORMS = {"edges": ("states",), "transitions": ("states", "final"), "kraus": ()}
+_FORMS = {"edges": ("states",), "transitions": ("states", "final"), "kraus": ("tolerance",)}
+_OWN = ("states", "final", "tolerance")  # the keys that only some forms take
 _EDGE = ("from", "symbol", "to", "probability")
 _SYNONYMS = {"matrices": "transitions", "start": "initial", "p": "probability"}
 
@@ -32,7 +33,7 @@ def process_from(definition: object, name: str) -> GHMM:
         raise ValueError(
             f"It has format {definition['format']!r}, and this release reads {FORMAT}. Upgrade mixedstate."
         )
-    fields = _table(definition, [*_FORMS, *_COMMON, "states", "final"], "a process")
+    fields = _table(definition, [*_FORMS, *_COMMON, *_OWN], "a process")
     forms = [form for form in _FORMS if form in fields]
     if len(forms) != 1:
         raise ValueError(f"A process needs exactly one of edges, transitions and kraus. This has {len(forms)}.")
@@ -47,14 +48,17 @@ def process_from(definition: object, name: str) -> GHMM:
         body, fields["symbols"], fields["states"] = _edges(body, fields.get("symbols"), fields.get("states"))
         fields["final"] = np.ones(len(fields["states"]))
     elif isinstance(body, dict):
-        if stray := sorted(set(body) & {*_COMMON, "states", "final"} - set(map(str, fields.get("symbols", [])))):
+        if stray := sorted(set(body) & {*_COMMON, *_OWN} - set(map(str, fields.get("symbols", [])))):
             raise ValueError(f"{stray[0]!r} is inside the table [{forms[0]}]. Move it above the table's heading.")
+        if nested := [symbol for symbol, entry in body.items() if isinstance(entry, dict)]:
+            raise ValueError(f'{nested[0]!r} holds a table, not a matrix. Put a symbol with a dot in quotes: "0.5".')
         fields["symbols"] = _order(body, fields.get("symbols"), "symbols")
         if missing := [symbol for symbol in fields["symbols"] if symbol not in body]:
             raise ValueError(f"The symbol {missing[0]!r} has no entry under {forms[0]}. Add one.")
         body = [body[symbol] for symbol in fields["symbols"]]
     if forms == ["kraus"]:
-        process = from_kraus(body, fields.pop("initial", None), fields.pop("symbols", None), name=fields.pop("name"))
+        options = {key: fields.pop(key) for key in ("initial", "symbols", "name", "tolerance") if key in fields}
+        process = from_kraus(body, **options)
         return process.replace(**fields) if fields else process
     if isinstance(start := fields.get("initial"), str | int | dict):
         body, weights = transition_array(body), start if isinstance(start, dict) else {str(start): 1}
@@ -111,6 +115,9 @@ def _edges(
             f"Edge {values.argmin() + 1} has probability {values.min():g}. Signed models need transitions."
         )
     sources, emitted, targets = zip(*chances, strict=True)
+    for names in ({*emitted}, {*sources, *targets}):
+        if padded := sorted(name for name in names if name != name.strip() and name.strip() in names):
+            raise ValueError(f"{padded[0]!r} differs from {padded[0].strip()!r} only by a space. Remove it.")
     symbols, states = _order(emitted, symbols, "symbols"), _order(sources + targets, states, "states")
     size = 32 * len(symbols) * len(states) ** 2
     check_size(f"{len(symbols):,} symbols on {len(states):,} states", size, "Use fewer.")

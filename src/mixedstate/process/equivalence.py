@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,15 +14,18 @@ from mixedstate.process.stationary import TOLERANCE
 _BATCH = 8
 
 
-@dataclass(frozen=True)
-class Equivalence:
+@dataclass(frozen=True, eq=False, repr=False)
+class Equivalence(int):
     """True if every word has one probability under both processes. If not, a shortest word that differs."""
 
     word: str | None = None
     probabilities: tuple[float, float] | None = None  # of `word`, under each process
 
-    def __bool__(self) -> bool:
-        return self.word is None
+    def __new__(cls, word: str | None = None, probabilities: tuple[float, float] | None = None) -> Self:
+        return super().__new__(cls, word is None)
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return (self.word,)
 
     def __repr__(self) -> str:
         if self.probabilities is None:

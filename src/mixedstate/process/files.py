@@ -86,8 +86,10 @@ def _read(path: Path) -> object:
     except UnicodeDecodeError:
         raise ValueError("It is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, json.JSONDecodeError) as error:
+        comma = " No comma may end a list." * (suffix == ".json")
         raise ValueError(
-            f'It is not valid {suffix[1:].upper()}: {error}. Names and fractions need quotes, as in "1/3".'
+            f"It is not valid {suffix[1:].upper()}: {error}. Names, fractions and complex numbers need quotes, "
+            f'straight ones as in "1/3", and decimals a leading digit, as in 0.5.{comma}'
         ) from None
 
 
@@ -125,5 +127,5 @@ def _arrays(path: Path) -> object:
     about = json.loads(str(fields.pop("about", "{}")))  # everything but the three arrays, in our own files
     if not isinstance(about, dict):
         raise ValueError("Its entry 'about' is not one that save_process wrote. Remove it.")
-    lists = ("format", "name", "symbols", "states", "plot_axes")
+    lists = ("format", "name", "symbols", "states", "plot_axes", "tolerance")
     return {key: np.asarray(value).tolist() if key in lists else value for key, value in fields.items()} | about

@@ -17,25 +17,32 @@ def filter_batch(process: "GHMM", tokens: np.ndarray, keep: int) -> tuple[np.nda
     `keep` is 0 for no beliefs, 1 for the last, or the number of positions. If any are asked for, an
     impossible word is an error.
     """
+    beliefs, logs, ends = filter_sequences(process, tokens, keep)
+    if keep and (ends != DONE).any():
+        end = ends[sequence := np.argmax(ends != DONE)]
+        place = f"position {end}" + (f" of sequence {sequence}" if len(tokens) > 1 else "")
+        raise ValueError(
+            f"{process.name} cannot emit {process.quote(tokens[sequence, : end + 1])}: the token at "
+            f"{place} (counting from 0) is impossible, so there is no belief after it. Check that the "
+            "tokens come from this process."
+        )
+    return beliefs, logs
+
+
+def filter_sequences(process: "GHMM", tokens: np.ndarray, keep: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `filter_batch`, with each sequence's end: DONE, or the position of an impossible token."""
     plain = not process.signed and process.smallest_entry > kernels.TINY
     beliefs, logs, ends = _compiled(process, tokens, keep, plain)
-    if (ends == DONE).all():
-        return beliefs, logs
-    again = np.flatnonzero(ends == DOUBTFUL)
-    if plain and len(again):
+    if (ends != DOUBTFUL).all():
+        return beliefs, logs, ends
+    if plain:
+        again = np.flatnonzero(ends == DOUBTFUL)
         beliefs[again], logs[again], ends[again] = _compiled(process, tokens[again], keep, False)
-    for sequence in np.flatnonzero(ends != DONE):
-        if ends[sequence] == DOUBTFUL:
-            ends[sequence], logs[sequence] = _precise(process, tokens[sequence], beliefs[sequence])
+    for sequence in np.flatnonzero(ends == DOUBTFUL):
+        ends[sequence], logs[sequence] = _precise(process, tokens[sequence], beliefs[sequence])
         if keep and ends[sequence] != DONE:
-            end = ends[sequence]
-            place = f"position {end}" + (f" of sequence {sequence}" if len(tokens) > 1 else "")
-            raise ValueError(
-                f"{process.name} cannot emit {process.quote(tokens[sequence, : end + 1])}: the token at "
-                f"{place} (counting from 0) is impossible, so there is no belief after it. Check that the "
-                "tokens come from this process."
-            )
-    return beliefs, logs
+            break  # one such word is enough for an error, so spare the rest
+    return beliefs, logs, ends
 
 
 def _compiled(process: "GHMM", tokens: np.ndarray, keep: int, plain: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -21,7 +21,8 @@ class GHMM(Drawable):
     """A process with P(w) = initial @ T[w1] @ ... @ T[wn] @ final (Eq. 1). It is checked, then frozen.
 
     Args:
-        transitions: T, as [symbol, state, state]. Entries may be negative if no word's probability is.
+        transitions: T, as [symbol, state, state] or {symbol: matrix}. Entries may be negative if no word's
+            probability is.
         initial: The belief before any token. Left out, it is the stationary vector.
         final: The column vector that sum(T) fixes. Left out, it is all ones if that is one, else solved for.
         symbols: A name for each token. Left out, they are "0", "1", ...
@@ -29,6 +30,7 @@ class GHMM(Drawable):
         states: A name for each state.
         plot_axes: The two or three coordinates of a belief that figures show. Left out, they choose.
         components: {name: [state, coordinate]}. belief @ matrix is a part of the belief to probe on its own.
+        proven: Whether no word can have a negative probability, so that the short ones need not be tried.
     """
 
     transitions: np.ndarray
@@ -42,7 +44,7 @@ class GHMM(Drawable):
 
     def __init__(
         self,
-        transitions: npt.ArrayLike | Sequence[Any],
+        transitions: npt.ArrayLike | Sequence[Any] | Mapping[Any, Any],
         initial: npt.ArrayLike | None = None,
         final: npt.ArrayLike | None = None,
         symbols: Iterable[object] | None = None,
@@ -51,7 +53,9 @@ class GHMM(Drawable):
         states: Iterable[object] | None = None,
         plot_axes: Sequence[int] | None = None,
         components: Mapping[str, npt.ArrayLike] | None = None,
+        proven: bool = False,
     ) -> None:
+        transitions, symbols = validation.by_symbol(transitions, symbols)
         matrices = validation.transition_array(transitions)
         count, size = matrices.shape[:2]
         names = validation.labels(states, size, "states")
@@ -73,7 +77,7 @@ class GHMM(Drawable):
                 "components": parts,
             }
         )
-        if self.signed:  # whether every word is non-negative is undecidable, so try the short ones
+        if not proven and self.signed:  # whether every word is non-negative is undecidable, so try the short ones
             words = max(min(_CHECKED_WORDS, 10**8 // size**2), min(count**2, 10**8 // size), count)
             for depth in range(1, int(np.log(words + 1) / np.log(max(count, 2))) + 1):
                 count_contexts(self, depth, 2 * words + count)  # short first, to name a shortest one
@@ -94,7 +98,8 @@ class GHMM(Drawable):
 
     def replace(self, **changes: Any) -> "GHMM":
         """A process like this one but for the given arguments, such as `initial` or `name`."""
-        return GHMM(**(self.__getstate__() | changes))
+        same_words = not changes.keys() & {"transitions", "initial", "final"}
+        return GHMM(**(self.__getstate__() | changes), proven=same_words)
 
     @property
     def dimension(self) -> int:
@@ -137,7 +142,7 @@ class GHMM(Drawable):
         return {symbol: token for token, symbol in enumerate(self.symbols)}
 
     @cached_property
-    def _joiner(self) -> str:
+    def joiner(self) -> str:
         return "" if all(len(symbol) == 1 for symbol in self.symbols) else " "
 
     @cached_property
@@ -156,7 +161,7 @@ class GHMM(Drawable):
         if isinstance(word, str):
             if word in self._ids:
                 word = [word]
-            elif self._joiner:
+            elif self.joiner:
                 word = self._splitter.findall(word)
             else:
                 word = [c for c in word if c in self._ids or not (c.isspace() or c == ",")]
@@ -181,13 +186,16 @@ class GHMM(Drawable):
             raise ValueError(
                 f"Token {np.atleast_1d(array).item(*place)!r} at position {place[-1]}"
                 + (f" of sequence {', '.join(map(str, place[:-1]))}" if place[:-1] else "")
-                + f" is not in the alphabet of {self.name}. Use ids 0 to {len(self.symbols) - 1}, or {shown}."
+                + f" is not in the alphabet of {self.name}. Use the symbols {shown}, or a list of integer ids 0 to "
+                f"{len(self.symbols) - 1}."
             )
         return tokens
 
     def decode(self, tokens: Iterable[int]) -> str:
-        """Token ids as text that `encode` reads."""
-        return self._joiner.join(self.symbols[token] for token in tokens)
+        """Token ids as text that `encode` reads. [sequence, position] gives a line for each sequence."""
+        if isinstance(tokens, np.ndarray) and tokens.ndim == 2:
+            return "\n".join(map(self.decode, tokens.tolist()))
+        return self.joiner.join(self.symbols[token] for token in tokens)
 
     def quote(self, tokens: np.ndarray) -> str:
         """A word for a message: its end, if it is long."""
@@ -207,13 +215,17 @@ class GHMM(Drawable):
         validation.check_size(f"The result for {array.size:,} tokens", 8 * array.size * width, "Use batches.")
         return array.reshape(int(np.prod(array.shape[:-1])), array.shape[-1]), array.shape
 
-    def log_probability(self, word: Word) -> float:
-        """ln P(word), which is -inf for an impossible word."""
-        return float(filtering.filter_batch(self, self._word(word), 0)[1][0])
+    def log_probability(self, word: Word, given: Word | None = None) -> float:
+        """ln P(word), or ln P(word | given) if it follows the past `given`. It is -inf for an impossible word."""
+        tokens, before = self._word(word), 0.0
+        if given is not None:
+            past = self._word(given)
+            tokens, before = np.hstack([past, tokens]), filtering.filter_batch(self, past, 1)[1][0]
+        return float(filtering.filter_batch(self, tokens, 0)[1][0] - before)
 
-    def probability(self, word: Word) -> float:
-        """P(word) (Eq. 1). For words of hundreds of tokens, which underflow, use `log_probability`."""
-        return float(np.exp(self.log_probability(word)))
+    def probability(self, word: Word, given: Word | None = None) -> float:
+        """P(word) (Eq. 1), or P(word | given). For hundreds of tokens, which underflow, use `log_probability`."""
+        return float(np.exp(self.log_probability(word, given)))
 
     def belief(self, word: Word) -> np.ndarray:
         """[state]: the predictive vector after a word (Eq. 3). An impossible word is an error."""
@@ -250,4 +262,4 @@ class GHMM(Drawable):
 
     def contexts(self, depth: int) -> Contexts:
         """Every allowed word of length 1 to `depth`, with its probability, belief and next-token law."""
-        return tree_contexts(self, validation.whole_number("depth", depth, 1))
+        return tree_contexts(self, validation.whole_number("depth", depth, 1), negligible=0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mixedstate.process import observer
 from mixedstate.process.automaton import explore
-from mixedstate.process.contexts import count_contexts, entropy
+from mixedstate.process.contexts import count_contexts, entropy, tree_contexts
 from mixedstate.process.ghmm import GHMM, Word
 from mixedstate.process.structure import is_hmm
 from mixedstate.process.validation import whole_number
@@ -32,7 +32,7 @@ def deepest_tree(process: GHMM, contexts: int, depth: int) -> int:
 
 
 def _over_tree(process: GHMM, length: int) -> np.ndarray:
-    return np.r_[entropy(process.next_token([])), process.contexts(length).optimal_loss if length else []]
+    return np.r_[entropy(process.next_token([])), tree_contexts(process, length).optimal_loss if length else []]
 
 
 def _over_states(process: GHMM, length: int) -> np.ndarray | None:

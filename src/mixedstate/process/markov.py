@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mixedstate.process.contexts import Contexts
+from mixedstate.process.contexts import Contexts, tree_contexts
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.stationary import long_run
 from mixedstate.process.validation import check_size, whole_number
@@ -55,7 +55,7 @@ def markov_beliefs(contexts: Contexts, order: int) -> tuple[np.ndarray, np.ndarr
 
     A context that ends in a word which only the start of the process can emit gets zeros.
     """
-    grams = stationary(contexts.process).contexts(order)
+    grams = tree_contexts(stationary(contexts.process), order)
     children, rows = _children(grams), np.arange(grams.offsets[-2], len(grams))
     table = np.zeros((len(grams) + 2, len(rows)))
     for length in range(1, order + 1):

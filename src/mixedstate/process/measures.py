@@ -6,6 +6,7 @@ They describe a process once its start is forgotten. A mixture is split into its
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -21,9 +22,9 @@ _METHODS = ("exact", "truncated", "sampled", "lower bound", "diverges")  # a sum
 _STATES, _RARE, _LEAK = 60_000, 1e-17, 1e-7
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A quantity that lies within `error` of `value`. `method` says how that is known.
+@dataclass(frozen=True, eq=False)
+class Estimate(float):
+    """A quantity that lies within `error` of `value`. It is a float too. `method` says how it is known.
 
     - "exact": a finite sum, right to round-off. The error is 0.
     - "truncated": a sum over all but the rarest states. The error allows for the rest.
@@ -36,8 +37,8 @@ class Estimate:
     error: float = 0.0
     method: str = "exact"
 
-    def __float__(self) -> float:
-        return self.value
+    def __new__(cls, value: float, error: float = 0.0, method: str = "exact") -> Self:
+        return super().__new__(cls, value)
 
     def __str__(self) -> str:
         if self.method == "diverges":

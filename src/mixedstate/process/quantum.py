@@ -1,5 +1,6 @@
 """Quantum instruments as processes, and density matrices as beliefs (App. B)."""
 
+import functools
 import math
 from collections.abc import Iterable, Mapping
 from itertools import combinations
@@ -10,7 +11,7 @@ import numpy.typing as npt
 
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.stationary import TOLERANCE, without_dust
-from mixedstate.process.validation import check_size, numbers, real_array, whole_number
+from mixedstate.process.validation import by_symbol, check_size, numbers, real_array, whole_number
 
 MAX_LEVELS = 32
 
@@ -31,6 +32,11 @@ def bloch_basis(levels: int) -> np.ndarray:
     """
     if whole_number("The number of levels", levels, 1) > MAX_LEVELS:
         raise ValueError(f"The memory has {levels} levels, and the limit is {MAX_LEVELS}. Truncate it.")
+    return _basis(levels).copy()
+
+
+@functools.lru_cache(8)
+def _basis(levels: int) -> np.ndarray:
     basis = np.zeros((levels**2, levels, levels), complex)
     for pair, (j, k) in enumerate(combinations(range(levels), 2)):
         basis[2 * pair + 1, [j, k], [k, j]] = 1
@@ -42,6 +48,7 @@ def bloch_basis(levels: int) -> np.ndarray:
     return basis
 
 
+@functools.lru_cache(8)
 def _dual(levels: int) -> np.ndarray:
     """[d^2, d^2]: a flattened Hermitian matrix times this is its extended Bloch vector (Eq. 9)."""
     flat = bloch_basis(levels).reshape(levels**2, -1)
@@ -68,12 +75,15 @@ def density_matrix(belief: npt.ArrayLike) -> np.ndarray:
     """[..., d^2] -> [..., d, d]: the density matrix of each belief of a `from_kraus` process (Eq. 7)."""
     vectors = np.atleast_1d(real_array(belief, "belief"))
     levels = math.isqrt(vectors.shape[-1])
-    if levels**2 != vectors.shape[-1] or not levels or np.abs(vectors[..., 0] - 1).max(initial=0) > 1e-6:
-        raise ValueError(
-            f"These beliefs, of {vectors.shape[-1]} coordinates, are not extended Bloch vectors, which have "
-            "d^2 and start with 1. Take them from a process that from_kraus made, before any minimize."
-        )
-    return np.tensordot(vectors, bloch_basis(levels), 1)
+    if levels and levels**2 == vectors.shape[-1] and np.abs(vectors[..., 0] - 1).max(initial=0) <= 1e-6:
+        matrices = np.tensordot(vectors, bloch_basis(levels), 1)
+        if np.linalg.eigvalsh(matrices).min(initial=0) > -1e-6:
+            return matrices
+    raise ValueError(
+        f"These beliefs, of {vectors.shape[-1]} coordinates, are not extended Bloch vectors, which have d^2, start "
+        "with 1, and give no negative eigenvalue. Take them straight from a process that from_kraus made: the "
+        "catalog's Bloch Walk and FRDN, minimal models and products are in other bases."
+    )
 
 
 def purity(belief: npt.ArrayLike) -> np.ndarray:
@@ -81,18 +91,21 @@ def purity(belief: npt.ArrayLike) -> np.ndarray:
     return (np.abs(density_matrix(belief)) ** 2).sum((-1, -2))
 
 
-def _matrices(value: Any) -> Any:
-    """QuTiP's objects as arrays."""
-    if isinstance(value, list | tuple):
-        return [_matrices(item) for item in value]
-    return value.full() if hasattr(value, "full") else value
+def _off_identity(gram: np.ndarray) -> float:
+    return float(np.abs(gram - np.eye(len(gram))).max())
 
 
-def _superoperators(kraus: Iterable[Any]) -> np.ndarray:
-    """[symbol, d^2, d^2], from checked Kraus operators."""
+def _allowed(tolerance: Any) -> float:
+    if not isinstance(tolerance, int | float) or not 0 <= tolerance < 1:
+        raise ValueError(f"tolerance is {tolerance!r}. It must be a number in [0, 1), such as 1e-3.")
+    return max(tolerance, TOLERANCE)
+
+
+def _groups(kraus: Iterable[Any]) -> list[np.ndarray]:
+    """For each symbol, its operators as [operator, d, d]."""
     if not isinstance(kraus, Iterable):
         raise ValueError(f"kraus is {kraus!r}. Give a list with one operator, or several, for each symbol.")
-    groups = [_square(_matrices(group), f"Kraus operators of token {x}") for x, group in enumerate(kraus)]
+    groups = [_square(group, f"Kraus operators of symbol number {x}") for x, group in enumerate(kraus, 1)]
     shapes = sorted({group.shape[-2:] for group in groups})
     if len(shapes) != 1 or any(group.ndim > 3 for group in groups):
         raise ValueError(
@@ -100,31 +113,56 @@ def _superoperators(kraus: Iterable[Any]) -> np.ndarray:
         )
     levels = len(bloch_basis(shapes[0][0])[0])  # which checks the limit
     check_size(f"{len(groups):,} symbols on {levels} levels", 48 * len(groups) * levels**4, "Truncate them.")
-    groups = [group.reshape(-1, levels, levels) for group in groups]
+    return [group.reshape(-1, levels, levels) for group in groups]
+
+
+def _complete(groups: list[np.ndarray], tolerance: float) -> list[np.ndarray]:
+    """The operators, with S = sum(K^dagger K) made the identity by K S^(-1/2) if it is within `tolerance`."""
     every = np.concatenate(groups)
-    miss, flipped = (
-        np.abs(np.einsum(axes, every.conj(), every) - np.eye(levels)).max() for axes in ("yca,ycb->ab", "yac,ybc->ab")
-    )
-    if not miss <= TOLERANCE:
-        remedy = 'Check their scale, and write irrational entries in full, such as "sqrt(1/2)".'
-        raise ValueError(
-            f"The Kraus operators' sum of K^dagger K must be the identity, and misses it by {miss:.3g}. "
-            + ("The sum of K K^dagger is: give their adjoints." if flipped <= TOLERANCE else remedy)
+    rows = every.reshape(-1, every.shape[-1])
+    if (miss := _off_identity(gram := rows.conj().T @ rows)) <= TOLERANCE:
+        return groups
+    values, axes = np.linalg.eigh(gram)
+    if miss <= tolerance and values[0] > TOLERANCE:
+        return [group @ (axes * values**-0.5 @ axes.conj().T) for group in groups]
+    if _off_identity(np.einsum("yac,ybc->ab", every.conj(), every)) <= TOLERANCE:
+        remedy = "They seem to be the wrong way round, as the sum of K K^dagger is the identity. Give their adjoints."
+    elif _off_identity(every.sum(0)) <= TOLERANCE:
+        remedy = "They seem to be POVM elements, as they sum to the identity. Give their square roots."
+    elif miss < 0.1:
+        remedy = (
+            'Write irrational entries in full, such as "sqrt(1/2)". If they are rounded, or right to first order '
+            f"in a time step, set tolerance to {2 * miss:.0e} to have them normalised."
         )
-    pairs = [np.tensordot(group, group.conj(), (0, 0)).transpose(1, 3, 0, 2) for group in groups]
-    return np.reshape(pairs, (len(groups), levels**2, levels**2))
+    else:
+        remedy = "Check their scale, and that every outcome is listed."
+    raise ValueError(
+        f"The Kraus operators' sum of K^dagger K must be the identity, and misses it by {miss:.3g}. {remedy}"
+    )
+
+
+def _superoperators(groups: list[np.ndarray]) -> np.ndarray:
+    """[symbol, d^2, d^2], as in `Liouville`."""
+    levels = groups[0].shape[-1]
+    choi = np.array([rows.T @ rows.conj() for rows in (group.reshape(len(group), -1) for group in groups)])
+    return choi.reshape(-1, *[levels] * 4).transpose(0, 2, 4, 1, 3).reshape(choi.shape)
 
 
 def _start(initial: Any, levels: int) -> np.ndarray:
-    state = numbers(_matrices(initial), "initial state")
-    if state.shape in ((levels,), (levels, 1)) and state.shape != (levels, levels):
-        state = np.outer(state, state.conj())
+    state = numbers(initial, "initial state")
+    ket = state.shape in ((levels,), (levels, 1)) and state.shape != (levels, levels)
+    state = np.outer(state, state.conj()) if ket else state
     if state.shape != (levels, levels):
         raise ValueError(
             f"The initial state has shape {list(state.shape)}. Give a {levels} x {levels} density matrix, "
             f"or a ket of {levels} amplitudes."
         )
     belief, least = bloch_vector(state), np.linalg.eigvalsh(state)[0]
+    if ket and abs(belief[0] - 1) > TOLERANCE:
+        raise ValueError(
+            f"The initial state is read as a ket, and its squared amplitudes sum to {belief[0]:.10g}. Normalise "
+            "it, or put populations on the diagonal of a density matrix."
+        )
     if abs(belief[0] - 1) > TOLERANCE or least < -TOLERANCE:
         raise ValueError(
             f"The initial state has trace {belief[0]:.10g} and least eigenvalue {least:.3g}. A density "
@@ -133,9 +171,26 @@ def _start(initial: Any, levels: int) -> np.ndarray:
     return belief
 
 
-def _process(matrices: np.ndarray, initial: Any, symbols: Iterable[object] | None, name: str) -> GHMM:
-    size = matrices.shape[-1]
-    levels = math.isqrt(size)
+def from_kraus(
+    kraus: Iterable[Any] | Mapping[Any, Any],
+    initial: npt.ArrayLike | None = None,
+    symbols: Iterable[object] | None = None,
+    *,
+    name: str = "instrument",
+    tolerance: float = TOLERANCE,
+) -> GHMM:
+    """The process that repeated use of a quantum instrument emits. Beliefs are extended Bloch vectors.
+
+    Args:
+        kraus: For each symbol, one d x d operator or a list of them: seeing it takes rho to the sum of
+            K rho K^dagger. A dictionary also names the symbols. QuTiP's objects are accepted.
+        initial: A density matrix, or a ket. Left out, it is the stationary state.
+        tolerance: How far S, the sum of K^dagger K, may miss the identity. Each K then becomes K S^(-1/2).
+    """
+    kraus, symbols = by_symbol(kraus, symbols)
+    flat = _superoperators(_complete(_groups(kraus), _allowed(tolerance)))
+    size, levels = flat.shape[-1], math.isqrt(flat.shape[-1])
+    matrices = (_basis(levels).reshape(size, -1) @ flat @ _dual(levels)).real
     pairs = [f"{axis}{j},{k}" for j, k in combinations(range(levels), 2) for axis in "xy"]
     return GHMM(
         without_dust(matrices, np.abs(matrices).max((1, 2), keepdims=True)),
@@ -145,61 +200,55 @@ def _process(matrices: np.ndarray, initial: Any, symbols: Iterable[object] | Non
         name=name,
         states="1xyz" if levels == 2 else ["1", *pairs, *(f"z{k}" for k in range(1, levels))],
         plot_axes=(1, 2, 3) if levels == 2 else None,
+        proven=True,
     )
-
-
-def from_kraus(
-    kraus: Iterable[Any] | Mapping[Any, Any],
-    initial: npt.ArrayLike | None = None,
-    symbols: Iterable[object] | None = None,
-    *,
-    name: str = "instrument",
-) -> GHMM:
-    """The process that repeated use of a quantum instrument emits. Beliefs are extended Bloch vectors.
-
-    Args:
-        kraus: For each symbol, one d x d operator or a list of them: seeing it takes rho to the sum of
-            K rho K^dagger. A dictionary also names the symbols. QuTiP's objects are accepted.
-        initial: A density matrix, or a ket. Left out, it is the stationary state.
-    """
-    if isinstance(kraus, Mapping):
-        kraus, symbols = list(kraus.values()), list(kraus) if symbols is None else symbols
-    flat = _superoperators(kraus)
-    levels = math.isqrt(flat.shape[-1])
-    matrices = (bloch_basis(levels).reshape(levels**2, -1) @ flat @ _dual(levels)).real
-    return _process(matrices, initial, symbols, name)
 
 
 def liouville(kraus: Iterable[Any], initial: npt.ArrayLike | None = None) -> Liouville:
     """The same process as `from_kraus`, in the complex Liouville form."""
-    groups = list(kraus.values() if isinstance(kraus, Mapping) else kraus)
+    groups = _groups(by_symbol(kraus, None)[0])
     density = density_matrix(from_kraus(groups, initial).initial)
     return Liouville(_superoperators(groups), density.ravel(), np.eye(len(density)).ravel())
 
 
 def from_tomography(
     inputs: npt.ArrayLike,
-    outputs: npt.ArrayLike,
+    outputs: npt.ArrayLike | Mapping[Any, Any],
     initial: npt.ArrayLike | None = None,
     symbols: Iterable[object] | None = None,
     *,
     name: str = "instrument",
+    tolerance: float = TOLERANCE,
 ) -> GHMM:
     """The process of an instrument that is known by what it does to some states (Eq. 10-12).
 
     Args:
         inputs: [input, d, d]: density matrices, d^2 of them independent. More are fitted by least squares.
         outputs: [symbol, input, d, d]: the state after each symbol, times the probability of that symbol.
+            A dictionary also names the symbols.
+        tolerance: For measured data: how far the fit may miss being completely positive and preserving the
+            trace. Negative eigenvalues of its Choi matrices are then set to zero, and it is normalised.
     """
-    before, after = bloch_vector(_matrices(inputs)), bloch_vector(_matrices(outputs))
+    outputs, symbols = by_symbol(outputs, symbols)
+    before, after, tolerance = bloch_vector(inputs), bloch_vector(outputs), _allowed(tolerance)
     if before.ndim != 2 or after.shape[1:] != before.shape:
         raise ValueError("The inputs must be [input, d, d], and the outputs [symbol, input, d, d].")
-    if (rank := np.linalg.matrix_rank(before, TOLERANCE)) < before.shape[1]:
-        raise ValueError(f"Only {rank} inputs are linearly independent, and {before.shape[1]} must be. Add more.")
+    size, levels = before.shape[1], math.isqrt(before.shape[1])
+    if (rank := np.linalg.matrix_rank(before, TOLERANCE)) < size:
+        raise ValueError(f"Only {rank} inputs are linearly independent, and {size} must be. Add more.")
     misses = np.abs(after[..., 0].sum(0) - before[:, 0])
-    if misses[worst := misses.argmax()] > TOLERANCE:
+    if misses[worst := misses.argmax()] > max(tolerance, 0.2):
         raise ValueError(
             f"The traces of the outputs of input {worst} sum to {after[:, worst, 0].sum():.10g}, "
             "not to its own. Multiply each output state by the probability of its symbol."
         )
-    return _process(np.linalg.pinv(before) @ after, initial, symbols, name)
+    flat = _dual(levels) @ np.linalg.pinv(before) @ after @ _basis(levels).reshape(size, -1)
+    values, vectors = np.linalg.eigh(flat.reshape(-1, *[levels] * 4).transpose(0, 3, 1, 4, 2).reshape(flat.shape))
+    kraus = (vectors * np.sqrt(without_dust(values).clip(0))[:, None]).mT.reshape(-1, size, levels, levels)
+    rows = kraus.reshape(-1, levels)
+    if (miss := max(-values.min(), _off_identity(rows.conj().T @ rows))) > tolerance:
+        raise ValueError(
+            f"These outputs miss those of any instrument, which is completely positive and preserves the trace, by "
+            f"{miss:.3g}. If that is noise, set tolerance to {min(2 * miss, 0.9):.0e} to take a valid one nearby."
+        )
+    return from_kraus(kraus, initial, symbols, name=name, tolerance=tolerance)

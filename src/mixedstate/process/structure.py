@@ -51,7 +51,8 @@ def restart(process: GHMM, start: npt.ArrayLike | str) -> GHMM:
     """The process started from a belief, or from the state of this name."""
     if isinstance(start, str):
         if start not in process.states or not process.final[state := process.states.index(start)]:
-            raise ValueError(f"{process.name} cannot start in a state named {start!r}. Give a vector instead.")
+            known = ", ".join([name for name, end in zip(process.states, process.final, strict=True) if end][:12])
+            raise ValueError(f"{process.name} cannot start in a state named {start!r}. Give a belief, or: {known}.")
         start = np.eye(process.dimension)[state] / process.final[state]
     return process.replace(initial=start)
 

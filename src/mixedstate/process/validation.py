@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from mixedstate.process.arithmetic import parse_number
 from mixedstate.process.stationary import TOLERANCE, fixed_vectors, stationary_vectors
 
 MAX_BYTES = 2**32  # of the arrays that one call may return
-_FRACTIONS = 'Write thirds and the like as fractions, such as "1/3", not as rounded decimals.'
 
 
 def check_size(what: str, size: float, remedy: str) -> None:
@@ -30,8 +29,31 @@ def whole_number(name: str, value: object, least: int = 0) -> int:
     return int(value)
 
 
+def by_symbol(values: Any, symbols: Iterable[object] | None) -> tuple[Any, Iterable[object] | None]:
+    """The values and the symbols. A dictionary holds both."""
+    if not isinstance(values, Mapping):
+        return values, symbols
+    return list(values.values()), list(values) if symbols is None else symbols
+
+
+def _dense(values: Any) -> Any:
+    """QuTiP's objects and sparse matrices, alone or in lists, as arrays."""
+    if isinstance(values, list | tuple) and values and not isinstance(values[0], int | float | str):
+        return [_dense(item) for item in values]
+    if getattr(values, "issuper", False):
+        raise ValueError("A superoperator is given. Turn it into Kraus operators with qutip.to_kraus.")
+    return values.full() if hasattr(values, "full") else values.toarray() if hasattr(values, "toarray") else values
+
+
+def _entry(value: Any, parse: Callable[[str], complex]) -> complex:
+    if isinstance(value, Mapping):
+        raise TypeError(f'One is the table {value!r:.40}. Write a complex number as text, such as "0.6+0.8i"')
+    return parse(value) if isinstance(value, str) else complex(value)
+
+
 def numbers(values: Any, name: str) -> np.ndarray:
     """A finite float64 or complex128 copy. Entries may be Fractions, or text such as "1/3"."""
+    values = _dense(values)
     try:
         array = np.asarray(values)
     except (TypeError, ValueError):
@@ -41,7 +63,7 @@ def numbers(values: Any, name: str) -> np.ndarray:
         if array.dtype.kind in "UO":
             parse = functools.cache(parse_number)
             entries = np.asarray(values, object).flat
-            array = np.reshape([parse(v) if isinstance(v, str) else complex(v) for v in entries], array.shape)
+            array = np.reshape([_entry(value, parse) for value in entries], array.shape)
         if array.dtype.kind not in "biufc":
             raise TypeError(f"They are of type {array.dtype}")
     except (TypeError, ValueError, OverflowError) as error:
@@ -58,7 +80,7 @@ def real_array(values: npt.ArrayLike, name: str) -> np.ndarray:
     """A float64 copy, with every entry finite."""
     array = numbers(values, name)
     if array.dtype.kind == "c":
-        raise ValueError(f"The {name} must be real, not complex. For Kraus operators, use from_kraus.")
+        raise ValueError(f"The {name} must be real, not complex. For Kraus operators, use from_kraus or the key kraus.")
     return array
 
 
@@ -79,8 +101,14 @@ def distributions(values: npt.ArrayLike, name: str, shape: tuple[int | None, ...
             raise ValueError(f"The {name} seems to be transposed: its columns sum to 1, and its rows must.")
         row = np.abs(sums - 1).argmax()
         place = f"row {row} of the {name}" if array.ndim == 2 else f"the {name}"
-        raise ValueError(f"The sum of {place} is {sums[row]:.10g}, and it must be 1. {_FRACTIONS}")
+        raise ValueError(f"The sum of {place} is {sums[row]:.10g}, and it must be 1. {_mend(sums[row])}")
     return array
+
+
+def _mend(total: float) -> str:
+    if abs(total - 1) > 0.02:
+        return "Look for an entry that is missing, misplaced or mistyped."
+    return 'Write thirds and the like as fractions, such as "1/3", not as rounded decimals.'
 
 
 def labels(given: Iterable[object] | None, count: int, kind: str) -> tuple[str, ...]:
@@ -144,7 +172,7 @@ def end_vectors(
     elif _ones(net.sum(1)):
         end = np.ones(len(net))
     else:
-        fixed = fixed_vectors(net)[1]
+        left, fixed = fixed_vectors(net)
         if not fixed.size or _ones(net.sum(0)) or (transitions.min() >= 0 and (fixed == 0).all(1).any()):
             raise _not_stochastic(transitions, states)
         if fixed.shape[1] > 1:
@@ -152,6 +180,8 @@ def end_vectors(
                 f"The sum of the matrices fixes {fixed.shape[1]} independent column vectors, so the final "
                 "vector is ambiguous. Give one as `final`."
             )
+        if abs(left[0] @ fixed[:, 0]) < TOLERANCE:  # eigenvalue 1 is repeated, as a typo in a mixture leaves it
+            raise _not_stochastic(transitions, states)
         end = fixed[:, 0] / fixed[np.abs(fixed).argmax(), 0]
         if start is not None and abs(start @ end) > TOLERANCE:
             end = end / (start @ end)
@@ -182,5 +212,5 @@ def _not_stochastic(transitions: np.ndarray, states: Sequence[str]) -> ValueErro
     state = int(np.abs(sums - 1).argmax())
     return ValueError(
         f"The probabilities that leave state {states[state]!r} sum to {sums[state]:.10g}, and they must sum "
-        f"to 1. {_FRACTIONS}"
+        f"to 1. {_mend(sums[state])}"
     )

@@ -4,10 +4,14 @@ from importlib import import_module
 from types import ModuleType
 
 
+class MissingExtraError(ValueError):
+    """The message says how to install it."""
+
+
 def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise ValueError(
+        raise MissingExtraError(
             f"This needs {module}, which cannot be imported ({error}). Install it: pip install 'mixedstate[{extra}]'"
         ) from None
