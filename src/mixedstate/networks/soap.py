@@ -30,21 +30,15 @@ class Soap:
             for p in matrices
             for row, column in product(*(range(0, size, side) for size in p.flatten(1).shape))
         ]
-        first, sizes = parameters[0], [p.numel() for p in self._vectors]
+        first = parameters[0]
         self._tiled = len(self._cuts) * side**2
-        self._gradient, self._update = first.new_zeros(2, self._tiled + sum(sizes))
+        self._gradient, self._update = first.new_zeros(2, self._tiled + sum(p.numel() for p in self._vectors))
         self._pieces = self._cut(lambda p: p.detach())
-        self._gradients, self._updates = (
-            [
-                place[tuple(map(slice, piece.shape))]
-                for place, piece in zip(
-                    [*self._tiles(flat), *flat[self._tiled :].split(sizes)], self._pieces, strict=True
-                )
-            ]
-            for flat in (self._gradient, self._update)
-        )
+        self._gradients, self._updates = self._places(self._gradient), self._places(self._update)
         owners = [*(p for p, _ in self._cuts), *self._vectors]
-        self._scaled = [(u, scales[p]) for p, u in zip(owners, self._updates, strict=True) if p in scales]
+        self._rates = torch.zeros_like(self._update)
+        for owner, piece in zip(owners, self._places(self._rates), strict=True):
+            piece.fill_(scales.get(owner, 1.0))
         sides = (2, len(self._cuts), side, side)  # [left or right, tile, side, side]
         self._spare = first.new_zeros(sides)  # fresh memory for each product would cost more than the product
         self._state = {
@@ -64,6 +58,11 @@ class Soap:
 
     def _cut(self, take: Callable[[Tensor], Tensor]) -> list[Tensor]:
         return [*(take(p).view(len(p), -1)[at] for p, at in self._cuts), *(take(p).view(-1) for p in self._vectors)]
+
+    def _places(self, flat: Tensor) -> list[Tensor]:
+        """Where each piece of a parameter lies in a flat buffer. A tile at a matrix's edge is not full."""
+        places = [*self._tiles(flat), *flat[self._tiled :].split([p.numel() for p in self._vectors])]
+        return [place[tuple(map(slice, piece.shape))] for place, piece in zip(places, self._pieces, strict=True)]
 
     def _tiles(self, flat: Tensor) -> Tensor:
         return flat[: self._tiled].view(-1, self._side, self._side)
@@ -85,8 +84,7 @@ class Soap:
         torch.sqrt(state["square"], out=update).add_(1e-12)
         torch.div(gradient.lerp_(state["mean"], 1 - _LOOK_AHEAD), update, out=update)
         torch.bmm(torch.bmm(left, self._tiles(update), out=self._spare[0]), right.mT, out=self._tiles(update))
-        for piece, scale in self._scaled:
-            piece.mul_(scale)
+        update.mul_(self._rates)
         rate *= (1 - _SQUARE**step) ** 0.5 / (1 - _MEAN**step)
         torch._foreach_add_(self._pieces, self._updates, alpha=-rate)
 

@@ -12,8 +12,15 @@ Norm = Callable[[int], nn.Module]
 Activation = Callable[[], nn.Module]
 
 # The fast recipe's starting weights as multiples of the paper's, by the end of a layer's name.
-_FAST_GAINS = {"position": 1.4, "mix": 0.22, "feed.1": 0.2, "feed.3": 0.22, "output": 0.0}
-_FAST_QUERY_GAIN = 0.16  # for queries and keys, so that attention starts nearly even
+_FAST_GAINS = {"embedding": 1.7, "position": 0.85, "mix": 0.16, "feed.1": 0.26, "feed.3": 0.22, "output": 0.0}
+_FAST_ATTENTION_GAINS = (0.55, 0.55, 0.15)  # queries, keys and values
+# Its rates likewise. What writes to the stream moves slowly, or the stream grows tenfold and buries rare features.
+_FAST_RATES = {"qkv": 1.3, "mix": 0.2, "feed.1": 0.8, "feed.3": 0.18, "output": 1.4}
+_FAST_VECTOR_RATE = 0.55
+
+
+def _by_ending(table: dict[str, float], name: str) -> float:
+    return next((value for end, value in table.items() if name.endswith(end)), 1.0)
 
 
 class Block(nn.Module):
@@ -78,14 +85,18 @@ class Transformer(Network):
         deviation = 0.8 * self.embedding.embedding_dim**-0.5
         for name, module in self.named_modules():
             if isinstance(module, nn.Linear | nn.Embedding):
-                gain = next((gain for end, gain in _FAST_GAINS.items() if fast and name.endswith(end)), 1)
+                gain = _by_ending(_FAST_GAINS, name) if fast else 1
                 module.weight.normal_(0, deviation, generator=generator).mul_(gain)
             if isinstance(module, nn.Linear):
                 module.bias.zero_()
             if isinstance(module, nn.LayerNorm):
                 module.reset_parameters()
             if fast and isinstance(module, nn.Linear) and name.endswith("qkv"):
-                module.weight[: 2 * module.out_features // 3] *= _FAST_QUERY_GAIN
+                module.weight.view(3, -1).mul_(torch.tensor(_FAST_ATTENTION_GAINS)[:, None])
 
     def rate_scales(self) -> dict[Tensor, float]:
-        return {p: 0.55 for p in self.parameters() if p.dim() == 1 and p is not self.output.bias}
+        return {
+            p: _by_ending(_FAST_RATES, name.removesuffix(".weight")) if p.dim() > 1 else _FAST_VECTOR_RATE
+            for name, p in self.named_parameters()
+            if p is not self.output.bias
+        }
