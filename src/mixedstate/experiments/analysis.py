@@ -14,7 +14,7 @@ from mixedstate.probes.evidence import ALL, PAPER_ORDER, Evidence, gather_eviden
 from mixedstate.probes.factor import Factor
 from mixedstate.probes.fit import affine
 from mixedstate.probes.regression import solve, with_constant
-from mixedstate.probes.threads import blas_threads_for
+from mixedstate.probes.threads import blas_threads_for, side_by_side
 from mixedstate.probes.truth import Activations, Truth
 from mixedstate.probes.verdict import NOTHING, judge
 from mixedstate.process.contexts import Contexts
@@ -34,11 +34,12 @@ def analyse(
     truth, process = truth_of(contexts), contexts.process
     leaves, weights = few_contexts(contexts, seed)
     shown = np.flatnonzero(weights)
-    with blas_threads_for(probe_columns(activations.widths)), rereadable(activations) as source:
+    columns = probe_columns(activations.widths)
+    with blas_threads_for(columns), rereadable(activations) as source:
         evidence = gather_evidence(truth, source, untrained, shown, seed)
         view = view_of(process, truth.beliefs[evidence.rows], evidence.weights)
-        captures = ((step, Capture(network, contexts, leaves)) for step, network in checkpoints)
-        frames = [_frame(step, capture, truth, weights, evidence, view) for step, capture in captures]
+        readings = (_read(step, Capture(network, contexts, leaves)) for step, network in checkpoints)
+        frames = side_by_side(lambda read: _frame(*read, truth, weights, evidence, view), readings, columns)
     results = {
         "process": {"name": process.name, "symbols": list(process.symbols), "dimension": process.dimension},
         "seed": seed,
@@ -94,12 +95,22 @@ def _loss(contexts: Contexts, truth: Truth, divergences: np.ndarray | None) -> d
     }
 
 
+def _read(step: int, capture: Capture) -> tuple[int, Capture, np.ndarray, np.ndarray]:
+    rows, values = (np.concatenate(part) for part in zip(*capture.read(list(capture.widths)), strict=True))
+    return step, capture, rows[order := np.argsort(rows)], values[order]
+
+
 def _frame(
-    step: int, capture: Capture, truth: Truth, weights: np.ndarray, evidence: Evidence, view: View
+    step: int,
+    capture: Capture,
+    rows: np.ndarray,
+    values: np.ndarray,
+    truth: Truth,
+    weights: np.ndarray,
+    evidence: Evidence,
+    view: View,
 ) -> tuple[dict[str, Any], np.ndarray]:
     """One checkpoint, probed on the few contexts that have `weights`, at the last checkpoint's cutoff."""
-    rows, values = (np.concatenate(part) for part in zip(*capture.read(list(capture.widths)), strict=True))
-    rows, values = rows[order := np.argsort(rows)], values[order]
     roots, states = np.sqrt(weights[rows])[:, None], truth.beliefs.shape[1]
     markov = truth.markov.get(PAPER_ORDER)
     targets = np.c_[truth.beliefs[rows], markov[rows] if markov else np.empty((len(rows), 0))]

@@ -4,6 +4,7 @@ On networks this small a packaged optimiser spends its time on calls, matrix by 
 matrix is cut into square tiles and all tiles are stacked, so a step is a dozen batched operations.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 
@@ -23,8 +24,15 @@ class Soap:
     """Matrices get SOAP and vectors plain Adam. `scales` multiplies the rate of the parameters in it."""
 
     def __init__(self, parameters: Sequence[Tensor], scales: Mapping[Tensor, float]) -> None:
+        self._parameters, self._scales = parameters, scales
+        shape = max((p.flatten(1).shape for p in parameters if p.dim() > 1), key=math.prod, default=(1,))
+        width = min(shape)  # of the largest matrix; equal tiles of it leave no padding
+        self._lay_out(math.ceil(width / math.ceil(width / _TILE)) if width > _TILE else _TILE)
+
+    def _lay_out(self, side: int) -> None:
+        parameters, scales = self._parameters, self._scales
         matrices, self._vectors = ([p for p in parameters if (p.dim() > 1) == wanted] for wanted in (True, False))
-        self._side = side = min(_TILE, max((max(p.flatten(1).shape) for p in matrices), default=1))
+        self._side = side = min(side, max((max(p.flatten(1).shape) for p in matrices), default=1))
         self._cuts = [
             (p, (slice(row, row + side), slice(column, column + side)))
             for p in matrices
@@ -53,6 +61,7 @@ class Soap:
         return self._state
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
+        self._lay_out(state["basis"].shape[-1])
         for name, value in state.items():
             self._state[name].copy_(value)
 

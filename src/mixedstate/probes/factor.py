@@ -8,9 +8,8 @@ resolve the probe's smallest cutoffs.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
-_BLOCK = 32
+from mixedstate.probes.lapack import updated_qr
 
 
 @dataclass(frozen=True)
@@ -25,13 +24,14 @@ class Factor:
 
     def absorb(self, rows: np.ndarray, targets: np.ndarray, triangular: int = 0) -> "Factor":
         """The factor with more rows in it. The last `triangular` of them are known to be upper triangular."""
-        r, reflectors, blocks, _ = lapack.dtpqrt(triangular, min(_BLOCK, len(self.r)), self.r, rows)
-        z, left, _ = lapack.dtpmqrt(triangular, reflectors, blocks, self.z, targets, trans="T")
+        r, z, left = updated_qr(self.r, self.z, rows, targets, triangular)
         return Factor(r, z, self.rest + np.einsum("rt,rt->t", left, left))
 
     def __add__(self, other: "Factor") -> "Factor":
         if not other.weight:
             return self
+        if not self.weight:
+            return other
         return Factor(self.r, self.z, self.rest + other.rest).absorb(other.r, other.z, len(other.r))
 
     def select(self, columns: np.ndarray, targets: np.ndarray) -> "Factor":
@@ -41,6 +41,11 @@ class Factor:
             return Factor(self.r, z, rest)
         start = Factor.empty(len(columns), len(targets))
         return Factor(start.r, start.z, rest).absorb(self.r[:, columns], z)
+
+    @property
+    def constant(self) -> "Factor":
+        """The factor of the first column alone."""
+        return Factor(self.r[:1, :1], self.z[:1], self.spread)
 
     @property
     def weight(self) -> float:

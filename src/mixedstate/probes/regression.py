@@ -1,8 +1,8 @@
 """The cross-validated truncated pseudoinverse of App. F.2, for many targets from one pass over the rows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import accumulate
 from operator import add
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from mixedstate.probes.factor import Factor
 from mixedstate.probes.rows import Keeper, Split, thin
-from mixedstate.probes.threads import side_by_side
+from mixedstate.probes.threads import Result, side_by_side
 
 CUTOFFS = np.sort(np.r_[1e-15, 1e-10, 1e-5, np.logspace(-8, -3, 50)])[::-1]  # a tie goes to the largest
 MAX_COLUMNS = 8192
@@ -87,6 +87,10 @@ class _Solution:
             sums.append(total)
         return np.array(sums)
 
+    def errors(self, factor: Factor) -> np.ndarray:
+        """[cutoff, target]: the squared error on the rows of another factor."""
+        return self.misses(factor.r, factor.z, slice(None), "t") + factor.rest
+
 
 def solve(factor: Factor, cutoff: float) -> np.ndarray:
     """The coefficients [1 + column, target] at one of the CUTOFFS."""
@@ -105,11 +109,11 @@ class Regression:
 
     def restrict(self, names: Sequence[str], columns: slice | None = None) -> "Regression":
         """The regression of fewer targets, and on fewer columns of the activations if they are given."""
-        kept = np.arange(len(self.cells[0][0].r))
+        kept = np.arange(self._width)
         if columns:
             kept = np.r_[0, kept[1:][columns]]
         places = np.r_[tuple(self.places[name] for name in names)]
-        cells = [(short.select(kept, places), long.select(kept, places)) for short, long in self.cells]
+        cells = side_by_side(lambda c: (c[0].select(kept, places), c[1].select(kept, places)), self.cells, self._width)
         targets = {name: self.targets[name] for name in names}
         return replace(self, cells=cells, targets=targets, columns=columns or self.columns)
 
@@ -119,58 +123,52 @@ class Regression:
         edges = [0, *accumulate(target.width for target in self.targets.values())]
         return {name: slice(*edges[at : at + 2]) for at, name in enumerate(self.targets)}
 
-    @cached_property
-    def _parts(self) -> tuple[Factor, Factor]:
-        short, long = zip(*self.cells, strict=True)
-        return reduce(add, short), reduce(add, long)
+    @property
+    def _width(self) -> int:
+        return len(self.cells[0][0].r)
 
     @cached_property
-    def whole(self) -> Factor:
-        return add(*self._parts)
+    def _spreads(self) -> tuple[np.ndarray, np.ndarray]:
+        """[target], over all rows and over the long ones."""
+        short, long = (reduce(add, [cell.constant for cell in side]) for side in zip(*self.cells, strict=True))
+        return (short + long).spread, long.spread
 
     @cached_property
-    def _final(self) -> _Solution:
-        return _Solution(self.whole)
+    def _solutions(self) -> tuple[Factor, list[_Solution]]:
+        """The factor of all rows; and the solutions without each fold, then with them all."""
+        return _leave_one_out(side_by_side(lambda cells: add(*cells), self.cells, self._width))
 
-    @cached_property
-    def _without(self) -> list[_Solution]:
-        folds = [short + long for short, long in self.cells]
-        return side_by_side(_Solution, _all_but_one(folds), len(folds[0].r))
+    def _by_fold(self, work: Callable[[int, _Solution], Result]) -> list[Result]:
+        return side_by_side(lambda pair: work(*pair), enumerate(self._solutions[1][:-1]), self._width)
 
     @cached_property
     def errors(self) -> np.ndarray:
         """[fold, short or long, cutoff, target]: the weighted squared error on the fold left out."""
-        return np.array(
-            [
-                [solution.misses(cell.r, cell.z, slice(None), "t") + cell.rest for cell in cells]
-                for solution, cells in zip(self._without, self.cells, strict=True)
-            ]
-        )
+        return np.array(self._by_fold(lambda fold, solution: [solution.errors(cell) for cell in self.cells[fold]]))
 
     def heldout(self, target: str | slice) -> dict[str, float]:
         """Scores on held-out folds. A fold's cutoff is the one with the least squared error on the others."""
         at = self.places[target] if isinstance(target, str) else target
-        spreads = self.whole.spread[at].sum(), self._parts[1].spread[at].sum()
-        return heldout_scores(self.errors[..., at].sum(-1), *spreads)
+        return heldout_scores(self.errors[..., at].sum(-1), *(spread[at].sum() for spread in self._spreads))
 
     def fold_coefficients(self, name: str) -> Iterator[np.ndarray]:
         """The maps behind `heldout`, one for each fold."""
         chosen = choices(self.errors[..., self.places[name]].sum((1, 3)))
-        for solution, cutoff in zip(self._without, chosen, strict=True):
+        for solution, cutoff in zip(self._solutions[1][:-1], chosen, strict=True):
             yield solution.coefficients(cutoff, self.places[name])
 
     def fit(self, name: str) -> tuple[np.ndarray, dict[str, float]]:
         """The paper's fit to all rows, at the cutoff of least held-out mean distance, with all scores."""
         at, sample = self.places[name], self.sample
-        distances = np.zeros(len(CUTOFFS))
-        for fold, solution in enumerate(self._without):
+
+        def distance(fold: int, solution: _Solution) -> np.ndarray:
             held = self.split.folds[sample.rows] == fold
             rows = with_constant(sample.activations[held, self.columns])
-            misses = solution.misses(rows, self.targets[name][sample.rows[held]], at, "r")
-            distances += np.sqrt(misses) @ sample.weights[held]
+            return np.sqrt(solution.misses(rows, self.targets[name][sample.rows[held]], at, "r")) @ sample.weights[held]
+
+        distances, (whole, solutions) = np.sum(self._by_fold(distance), 0), self._solutions
         best = int(distances.argmin())
-        coefficients = self._final.coefficients(best, at)
-        whole = self.whole
+        coefficients = solutions[-1].coefficients(best, at)
         error = Factor(whole.r, whole.z[:, at], whole.rest[at]).squared_error(coefficients).sum()
         return coefficients, self.heldout(name) | {
             "rmse": float(np.sqrt(error)),
@@ -182,28 +180,29 @@ class Regression:
     def transfer(self, name: str) -> dict[str, float] | None:
         """Fit to the shorter contexts alone, cutoff included, and score on the longest."""
         cells = self.restrict([name]).cells
-        short, long = [cell[0] for cell in cells if cell[0].weight], reduce(add, [cell[1] for cell in cells])
-        if len(short) < 3 or not long.weight:
+        short = [cell[0] for cell in cells if cell[0].weight]
+        if len(short) < 3 or not any(cell[1].weight for cell in cells):
             return None
-        thirds = [reduce(add, short[start::3]) for start in range(3)]
-        errors = sum(
-            _Solution(others).misses(third.r, third.z, slice(None), "t").sum(1) + third.rest.sum()
-            for others, third in zip(_all_but_one(thirds), thirds, strict=True)
-        )
+        groups = [[cell[1] for cell in cells], *(short[start::3] for start in range(3))]
+        long, *thirds = side_by_side(partial(reduce, add), groups, self._width)
+        *without, final = _leave_one_out(thirds)[1]
+        errors = sum(solution.errors(third).sum(1) for solution, third in zip(without, thirds, strict=True))
         # A later position's embedding holds only float32 round-off on short contexts, and would get enormous
         # coefficients. So stay above that, and take the largest cutoff that does nearly as well as the best.
         usable = np.asarray(errors)[CUTOFFS > _ROUND_OFF]
         cutoff = int(np.argmax(usable <= 1.1 * usable.min()))
-        coefficients = _Solution(reduce(add, thirds)).coefficients(cutoff, slice(None))
+        coefficients = final.coefficients(cutoff, slice(None))
         error = long.squared_error(coefficients).sum()
         return {"rmse": float(np.sqrt(error / long.weight)), "r2": explained(error, long.spread.sum())}
 
 
-def _all_but_one(factors: list[Factor]) -> Iterator[Factor]:
-    after = [*accumulate(factors[:0:-1])][::-1]  # after[i] holds factors[i + 1:]
-    yield after[0]
-    for at, before in enumerate(accumulate(factors[:-1]), 1):
-        yield before + after[at] if at < len(after) else before
+def _leave_one_out(factors: list[Factor]) -> tuple[Factor, list[_Solution]]:
+    """The sum of the factors; and the solution without each of them, then with them all."""
+    width = len(factors[0].r)
+    before, after = side_by_side(lambda run: [*accumulate(run)], [factors, factors[:0:-1]], width)
+    after.reverse()  # before[i] holds factors[: i + 1], and after[i] holds factors[i + 1 :]
+    parts = [after[:1], *map(list, zip(before, after[1:], strict=False)), before[-2:-1], before[-1:]]
+    return before[-1], side_by_side(lambda part: _Solution(reduce(add, part)), parts, width)
 
 
 class Fitter:
@@ -232,13 +231,16 @@ class Fitter:
         rows, activations = (np.concatenate(part) for part in zip(*self._pending, strict=True))
         self._pending = []
         cells = 2 * self._split.folds[rows] + self._split.long[rows]
-        for cell in np.unique(cells):
+
+        def absorb(cell: int) -> None:
             members = np.flatnonzero(cells == cell)
             for block in np.array_split(members, -(-len(members) // 1024)):  # a block stays in cache
                 at = rows[block]
                 roots = np.sqrt(self._split.weights[at])[:, None]
                 targets = np.hstack([target[at] for target in self._targets.values()])
                 self._cells[cell] = self._cells[cell].absorb(with_constant(activations[block]) * roots, targets * roots)
+
+        side_by_side(absorb, np.unique(cells), activations.shape[1])
 
     def finish(self) -> Regression:
         self._flush()

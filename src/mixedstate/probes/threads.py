@@ -5,14 +5,15 @@ thread each is two to four times as fast. Independent factorisations then share 
 """
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-_LARGE = 2048  # columns, past which BLAS's own threads win
+_SMALL, _LARGE = 100, 2048  # columns: below the first the GIL sets the pace, and past the second BLAS's threads win
+_WORKSPACE = 2**30  # bytes for all threads; an SVD takes about ten matrices
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -29,7 +30,14 @@ def blas_threads_for(columns: int) -> AbstractContextManager[Any]:
 
 
 def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], columns: int) -> list[Result]:
-    if not 100 < columns <= _LARGE:
+    """`work` on each item, in threads if matrices this wide repay them. Items are taken only as they are needed."""
+    threads = min(_blas()[1], _WORKSPACE // (80 * columns**2 + 1))
+    if threads < 2 or not _SMALL < columns <= _LARGE:
         return list(map(work, items))
-    with ThreadPoolExecutor(_blas()[1]) as pool:
-        return list(pool.map(work, items))
+    futures: list[Future[Result]] = []
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            futures.append(pool.submit(work, item))
+            if len(busy := [future for future in futures if not future.done()]) > threads:
+                wait(busy, return_when=FIRST_COMPLETED)
+    return [future.result() for future in futures]
