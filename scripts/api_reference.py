@@ -20,7 +20,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 AUTOMATON = mixed_states.__annotations__["return"]
 RETURNED = (Contexts, AUTOMATON, Estimate, Probe, Network, Sweep, Interventions, Inference)
 INTERNAL = {"readout", "edge_table", "quote", "smallest_entry", "begin", "finish", "differences", "trace"}
-INTERNAL |= {"prefixes", "rate_scales", "initialise", "columns"}
+INTERNAL |= {"prefixes", "rate_scales", "initialise", "cut_after", "columns"}
 
 
 def call(name: str, thing: object) -> str:

@@ -218,6 +218,10 @@ def test_a_language_model():
     expected = model(torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(" c a a b")]])).logits[:, 1:, ids]
     assert gap == " "
     assert_allclose(network([[2, 0, 0, 1]]).detach(), expected.detach(), atol=1e-3)
+    whole = network.activations([[2, 0, 0, 1]])
+    network.cut_after(["layer2"])
+    cut = network.activations([[2, 0, 0, 1]])
+    assert len(cut) < len(whole) and torch.equal(cut["layer2"], whole["layer2"])
     with pytest.raises(ValueError, match="one token"):
         ms.probe("mess3", model=name, words=["a", "b", "zxqvjk"])
 

@@ -17,7 +17,7 @@ from mixedstate.experiments.settings import MAX_CONTEXT
 from mixedstate.networks.architectures import choose_device
 from mixedstate.networks.base import Network
 from mixedstate.networks.checkpoints import load_network
-from mixedstate.networks.evaluation import Capture
+from mixedstate.networks.evaluation import Capture, Control
 from mixedstate.networks.language import load_language_model
 from mixedstate.networks.outside import check_causal
 from mixedstate.networks.vocabulary import as_network
@@ -173,4 +173,4 @@ def _analyse_network(
     check_causal(network, contexts.depth)
     capture = Capture(network, contexts)
     capture.widths = widths
-    return analyse(contexts, capture, Capture(untrained, contexts), seed, capture.divergences)
+    return analyse(contexts, capture, Control(untrained, contexts), seed, capture.divergences)

@@ -1,7 +1,7 @@
 """What every network offers: logits and activations, on plain batches and on forests of prefixes."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -74,6 +74,9 @@ class Network(nn.Module):
     def rate_scales(self) -> dict[Tensor, float]:
         """The parameters that the fast recipe's optimiser moves at another rate, and by what factor."""
         return {}
+
+    def cut_after(self, sites: Sequence[str]) -> None:
+        """Drop the layers that these sites do not need, where that saves much. The logits may then be wrong."""
 
     def untrained(self, seed: int) -> "Network":
         """A network of the same design with random weights."""

@@ -45,3 +45,11 @@ class Capture:
         """Make a pass, and return the network's loss less the ideal observer's, weighted over contexts."""
         list(self.read([]))
         return float(weights @ self.divergences)
+
+
+class Control(Capture):
+    """An untrained network that is read once, and whose predictions are not wanted."""
+
+    def read(self, sites: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        self._network.cut_after(sites)
+        return super().read(sites)

@@ -24,6 +24,9 @@ class LanguageModel(Network):
         self.model = model.eval()
         self.symbols = model.get_input_embeddings().num_embeddings
         self.window = getattr(model.config, "max_position_embeddings", None)
+        for name, part in list(model.named_modules()):
+            if type(part).__name__ == "NewGELUActivation":  # the same function in one pass, and not in eight
+                model.set_submodule(name, nn.GELU("tanh"))
 
     def trace(self, prefixes: Prefixes, edit: Edit | None = None) -> tuple[Tensor, dict[str, Tensor]]:
         tokens = prefixes.sequences
@@ -31,6 +34,13 @@ class LanguageModel(Network):
         states = [prefixes.pick(state.transpose(0, 1)) for state in output.hidden_states]
         sites = {f"layer{number}" if number else "embedding": state for number, state in enumerate(states)}
         return prefixes.pick(output.logits.transpose(0, 1)), sites
+
+    def cut_after(self, sites: Sequence[str]) -> None:
+        last = max(map(list(self.widths()).index, sites))
+        for part in self.model.modules():
+            if isinstance(part, nn.ModuleList) and len(part) == self.model.config.num_hidden_layers:
+                del part[last + 1 :]  # one more stays, since the last layer's site comes after the final norm
+                return
 
     def untrained(self, seed: int) -> Network:
         with torch.random.fork_rng(devices=[]):

@@ -38,6 +38,9 @@ class Translated(Network):
     def _own(self, logits: Tensor) -> Tensor:
         return logits[:, self.vocabulary]
 
+    def cut_after(self, sites: Sequence[str]) -> None:
+        self.network.cut_after(sites)
+
     def untrained(self, seed: int) -> Network:
         return type(self)(self.network.untrained(seed), self.vocabulary.tolist(), self.start_token)
 

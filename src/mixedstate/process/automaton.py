@@ -141,7 +141,7 @@ def closed_classes(targets: np.ndarray) -> np.ndarray:
 
 def invertible(matrix: np.ndarray) -> bool:
     """Whether a token with this matrix keeps different beliefs apart."""
-    return bool(matrix.any(0).all() and matrix.any(1).all() and np.linalg.cond(matrix) < 1 / SAME)
+    return bool(matrix.any(0).all() and matrix.any(1).all() and np.linalg.cond(matrix, 1) < 1 / SAME)
 
 
 def explore(
@@ -156,6 +156,7 @@ def explore(
     floor: float = 0.0,
     tolerance: float = NEAR,
     budget: float = _WORK,
+    hasty: bool = False,
 ) -> MixedStates:
     """Search from a belief. belief @ `lens` is what is compared; see `observer.grow` for the rest."""
     size, symbols = process.dimension, len(process.symbols)
@@ -170,7 +171,7 @@ def explore(
     ruler = np.sqrt(np.arange(lenses.shape[2]) + np.pi) * 1e4 % 1 + 0.1  # no simple relation among its entries
     model = (process.transitions, process.final, process.readout)
     apart = np.zeros(symbols, bool) if apart is None else apart
-    limits = (tolerance, float(floor), depth, float(budget))
+    limits = (tolerance, float(floor), depth, float(budget), hasty)
     count, negative = observer.grow(model, lenses, ruler, apart, relative, *limits, (*arrays, links))
     beliefs, laws, targets, gaps = (array[:count].copy() if 2 * count < limit else array[:count] for array in arrays)
     states = MixedStates(process, beliefs, laws, targets, gaps, *links[:, :count].copy())

@@ -129,7 +129,7 @@ class Recurrence:
     def from_start(self) -> MixedStates:
         """A short search, which finds all the causal states if they are few."""
         spare = 1 if self.invertible else _MACHINE_STATES
-        return explore(self.process, lens=self.reduced[1], limit=2 * self.process.dimension + spare)
+        return explore(self.process, lens=self.reduced[1], limit=2 * self.process.dimension + spare, hasty=True)
 
     @cached_property
     def _settled(self) -> MixedStates:
@@ -143,7 +143,7 @@ class Recurrence:
         if self.from_start.complete:
             start = self.from_start.beliefs[self.from_start.recurrent.argmax()]
             return explore(process, start, lens=lens, limit=limit)
-        return explore(minimal, self.episodes.settled, limit=limit)
+        return explore(minimal, self.episodes.settled, limit=limit, hasty=True)
 
     @cached_property
     def machine(self) -> tuple[MixedStates, np.ndarray] | None:

@@ -11,7 +11,7 @@ from mixedstate.process.ghmm import GHMM
 from mixedstate.process.kernels import CANCELLED, ROUND_OFF, SHADOWS
 from mixedstate.process.stationary import TOLERANCE
 
-_BATCH = 8
+_BATCH = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,13 +47,13 @@ class _Walker:
 
     def __init__(self, process: GHMM, transitions: np.ndarray) -> None:
         self.transitions, self.final, self.random = transitions, process.final, np.random.default_rng(0)
-        self.sizes = np.abs(transitions) if process.signed else transitions
+        self.sizes = np.abs(transitions) if process.signed else None
         self.start = np.vstack([process.initial, np.zeros((SHADOWS, process.dimension))])
 
     def step(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """[word, row, state] -> the law [symbol, word], its doubt, and states [symbol, word, row, state]."""
         after = (states.reshape(-1, len(self.final)) @ self.transitions).reshape(-1, *states.shape)
-        noise = ROUND_OFF * np.abs(states[:, 0]) @ self.sizes
+        noise = ROUND_OFF * (after[:, :, 0] if self.sizes is None else np.abs(states[:, 0]) @ self.sizes)
         after[:, :, 1:] += noise[:, :, None] * self.random.uniform(-1, 1, states[:, 1:].shape)
         laws = after @ self.final
         doubt = 10 * np.abs(laws[..., 1:]).max(-1) + CANCELLED / ROUND_OFF * noise @ np.abs(self.final)

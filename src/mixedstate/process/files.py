@@ -104,13 +104,14 @@ def _arrays(path: Path) -> object:
     try:
         if not zipfile.is_zipfile(path):
             return np.load(path, mmap_mode="r")  # mapped, so that a damaged header cannot claim memory
-        with np.load(io.BytesIO(path.read_bytes())) as archive:
+        with path.open("rb") as file, np.load(file) as archive:
             size = sum(member.file_size for member in archive.zip.infolist())
             fields = dict(archive) if size <= MAX_BYTES else {}
     except (
         ValueError,
         EOFError,
         MemoryError,
+        OSError,  # a damaged offset
         RuntimeError,
         SyntaxError,
         tokenize.TokenError,

@@ -16,10 +16,12 @@ from mixedstate.process.contexts import entropy
 from mixedstate.process.ergodic import ergodic_parts
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.horizon import unit
+from mixedstate.process.observer import spread
 from mixedstate.process.structure import is_unifilar
 
 _METHODS = ("exact", "truncated", "sampled", "lower bound", "diverges")  # a sum takes the last of its terms'
 _STATES, _RARE, _LEAK = 60_000, 1e-17, 1e-7
+_SHALLOW = 60  # tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,13 @@ class _Chain:
         return Estimate(value, tokens * leak * (np.ptp(self.surplus) - math.log(leak)), "truncated")
 
 
+def _soon_left(states: MixedStates) -> bool:
+    """Whether most words lead out of a shallow set of states, so that solving for their chain is a waste."""
+    if states.depth >= _SHALLOW:
+        return False
+    return bool(spread(states.nearest, states.next_token, np.zeros(len(states)), states.depth + 1)[1][-1] > 0.99)
+
+
 def _solve(states: MixedStates) -> _Chain | None:
     """Solve (I - P) surplus = entropy - rate and law @ (I - P) = 0, unless P has several closed classes."""
     from scipy.sparse import csc_array, linalg
@@ -88,7 +97,7 @@ def _solve(states: MixedStates) -> _Chain | None:
     matrix = csc_array((np.r_[entries, np.ones(size)], place), (size, size))
     sides = ((matrix, entropy(states.next_token)), (matrix.T, np.eye(1, size)[0]))
     # A factorisation is quick on ladders and slow on tangles, where iteration is quick.
-    tangled = size > 3000 and states.depth < 60
+    tangled = size > 3000 and states.depth < _SHALLOW
     answers = [linalg.lgmres(a, b, rtol=1e-14, maxiter=30)[0] for a, b in sides] if tangled else []
     if not tangled or any(np.abs(a @ x - b).max() > 1e-12 for (a, b), x in zip(sides, answers, strict=True)):
         factors = linalg.splu(matrix)
@@ -110,8 +119,10 @@ class _Ergodic(Recurrence):
     def _truncated(self, apart: np.ndarray | None) -> _Chain | None:
         limit = 2000 if self.invertible else _STATES
         for floor in (_RARE, 0.0):  # a state that is rarely reached at first can be common in the long run
-            states = explore(self.process, lens=self.reduced[1], apart=apart, limit=limit, floor=floor, budget=1e9)
-            if len(states) == limit:
+            states = explore(
+                self.process, lens=self.reduced[1], apart=apart, limit=limit, floor=floor, budget=1e9, hasty=True
+            )
+            if len(states) == limit or _soon_left(states):
                 return None
             if (chain := _solve(states)) is not None and chain.leak < _LEAK:
                 return chain

@@ -19,14 +19,15 @@ def grow(
     floor: float,
     depth: int,
     budget: float,
+    hasty: bool,
     out: tuple[np.ndarray, ...],
 ) -> tuple[int, int]:
     """Find the beliefs that follow beliefs[0], breadth first, merging those within `tolerance`.
 
     `model` is (transitions, final, readout). Beliefs are compared through lens[0] if there is one, and entry
     by entry if `relative`. No state is added past `depth` tokens or with less mass than `floor`, and none is
-    followed after `budget` multiplications. Returns the number of states, and the first with a negative
-    probability or -1.
+    followed after `budget` multiplications, or if `hasty`, once one has found no room. Returns the number of
+    states, and the first with a negative probability or -1.
 
     If apart[symbol], that symbol never takes two states to one, however near the results. A belief that is
     then equal to several states to round-off joins one of them, with a gap of `tolerance`.
@@ -86,6 +87,8 @@ def grow(
                 laws[found, y], gaps[found, y] = law[0, y], law[0, y] > 0
                 targets[found, y] = LEFT_OUT if law[0, y] > 0 else IMPOSSIBLE
             count, work = count + 1, work + size * symbols
+        elif hasty and count == limit:
+            return count, negative
         if source >= 0 and found >= 0:
             targets[source, x], gaps[source, x] = found, nearest
         while True:  # on to the next possible edge
