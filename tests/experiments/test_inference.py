@@ -148,3 +148,12 @@ def test_the_command_saves_and_never_overwrites(tmp_path, capsys):
 def test_tokens_need_no_torch():
     code = "import sys, mixedstate as ms; ms.infer('ab' * 50); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_qutrit_is_found_from_its_predictions():
+    rows = np.random.default_rng(1).normal(size=(9, 3, 2)) @ [1, 1j]
+    process = ms.from_kraus(np.linalg.qr(rows)[0].reshape(3, 3, 3))
+    result = ms.infer(process.next_tokens, symbols=3, context=8)
+    assert (result.form, result.dimension) == ("qutrit instrument", 9)
+    tokens = process.sample(3, 50)
+    assert np.allclose(ms.purity(result.process.beliefs(tokens)), ms.purity(process.beliefs(tokens)), atol=0.03)

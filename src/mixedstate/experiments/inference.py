@@ -37,7 +37,7 @@ class Inference:
     """
 
     process: GHMM
-    form: str  # what makes it valid: a hidden Markov model, a qubit instrument, or an invariant polytope
+    form: str  # what makes it valid: a hidden Markov model, a qubit or qutrit instrument, or an invariant polytope
     singular_values: np.ndarray  # of P(past, future) / sqrt(P(past) P(future)); the first is 1
     noise_level: float  # the singular values below it are put down to noise
     word_length: int  # of the pasts and futures

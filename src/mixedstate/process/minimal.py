@@ -56,7 +56,7 @@ def _span(start: np.ndarray, matrices: np.ndarray) -> tuple[np.ndarray, np.ndarr
         # The weaker ones wait in the pool, in case a longer word shows them clearly.
         pool, clear = turn.T @ pool, min(np.count_nonzero(values > max(values[0] / 30, 10 * _NOISE)), missing)
         frontier, pool = pool[:, :clear] - pool[:, :clear] @ basis.mT @ basis, pool[:, clear:]
-        pool = pool[:, values[clear:] > _NOISE]
+        pool = pool[:, values[clear:] > 3 * _NOISE]
         frontier = np.linalg.solve(np.linalg.cholesky(frontier @ frontier.mT), frontier)
         basis, strengths = np.concatenate([basis, frontier], axis=1), [*strengths, *values[:clear]]
     return basis[0], _gaps([*strengths, rest])

@@ -10,8 +10,9 @@ from scipy.optimize import nnls
 from mixedstate.process import catalog
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.learning import cone, corpus, predictor
-from mixedstate.process.learning.families import HiddenMarkov, Qubit, Signed
+from mixedstate.process.learning.families import HiddenMarkov, Instrument, Signed
 from mixedstate.process.learning.forest import START, Model, chain
+from mixedstate.process.quantum import from_kraus
 
 
 def model_of(process):
@@ -29,7 +30,13 @@ def family_of(kind, process, blur=0.05):
     return forest, kind(forest, model_of(process), blur / 10, blur)
 
 
-VALID = [(HiddenMarkov, catalog.rrxor()), (Qubit, catalog.bloch_walk(beta=3)), (Qubit, catalog.quantum_rrxor())]
+QUTRIT = from_kraus(np.linalg.qr(np.random.default_rng(0).normal(size=(6, 3, 2)) @ [1, 1j])[0].reshape(2, 3, 3))
+VALID = [
+    (HiddenMarkov, catalog.rrxor()),
+    (Instrument, QUTRIT),
+    (Instrument, catalog.bloch_walk(beta=3)),
+    (Instrument, catalog.quantum_rrxor()),
+]
 
 
 def test_the_loss_is_the_exact_filters():

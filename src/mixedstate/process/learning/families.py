@@ -4,13 +4,15 @@ Every member of the first two is a valid process, and gives every word a positiv
 parameters are square roots: the loss is then about equally curved in all of them, and zero is within reach.
 """
 
+import math
 from typing import Protocol
 
 import numpy as np
 
 from mixedstate.process.learning.forest import MIDWAY, ROOTS, Forest, Model
+from mixedstate.process.quantum import bloch_basis
 
-_PAULI = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[1, 0], [0, -1]], [[0, -1j], [1j, 0]]])
+_PAULI_Y = np.array([[0, -1j], [1j, 0]])
 
 
 class Family(Protocol):
@@ -62,53 +64,70 @@ class HiddenMarkov:
         return np.concatenate(pieces)
 
 
-class Qubit:
-    """Instruments on a qubit, whose beliefs (1, y) have |y| <= 1: real for dimension 3, complex for 4.
+def instrument_basis(size: int) -> np.ndarray:
+    """[state, d, d]: the Bloch basis if `size` is d^2, and its real matrices if it is d(d + 1)/2."""
+    if (levels := math.isqrt(size)) ** 2 == size:
+        return bloch_basis(levels)
+    basis = bloch_basis(math.isqrt(2 * size))
+    return basis[~basis.imag.any((1, 2))].real
 
-    T[x, i, j] = sum over r of tr(s_j K_xr s_i K_xr^H) / 2, with the Pauli matrices s and sum(K^H K) = 1.
+
+class Instrument:
+    """Quantum instruments, real or complex, whose beliefs are the coordinates of rho in `instrument_basis`.
+
+    With that basis G and its dual D, T[x, i, j] = sum over r of tr(D_j K_xr G_i K_xr^H), and sum(K^H K) = 1.
     """
 
     def __init__(self, forest: Forest, model: Model, spare: float, blur: float) -> None:
-        self.final, self.spare, self.units = model.final, spare, _root_units(forest)
-        self.basis = _PAULI if len(model.final) == 4 else _PAULI[:3].real
+        self.final, self.spare, basis = model.final, spare, instrument_basis(len(model.final))
+        self.levels, self.dual = basis.shape[-1], basis / np.einsum("iab,iba->i", basis, basis).real[:, None, None]
         # T[x, i, j] is the inner product of pairs[i, j] with the Choi matrix, sum of K_xr (x) conj(K_xr).
-        self.pairs = np.einsum("jca,ibd->ijabcd", self.basis, self.basis).reshape(len(self.final) ** 2, 16) / 2
-        choi = (model.transitions.reshape(len(model.transitions), -1) @ self.pairs.conj()).reshape(-1, 4, 4)
-        if len(self.final) == 3:  # real beliefs leave one direction free, and it decides whether choi is positive
+        self.pairs = np.einsum("jca,ibd->ijabcd", self.dual, basis).reshape(len(basis) ** 2, -1)
+        flat = model.transitions.reshape(len(model.transitions), -1)
+        choi = self._squares(flat @ np.linalg.pinv(self.pairs.T))
+        if len(basis) == 3:  # real beliefs leave one direction free, and it decides whether choi is positive
             shifts = np.linspace(-0.5, 0.5, 201)[:, None, None, None] * np.einsum("xaa->x", choi)[:, None, None]
-            options = choi + shifts * np.kron(_PAULI[3], _PAULI[3]).real
+            options = choi + shifts * np.kron(_PAULI_Y, _PAULI_Y).real
             choi = options[np.linalg.eigvalsh(options)[..., 0].argmax(0), np.arange(len(choi))]
-        values, vectors = np.linalg.eigh(choi)
-        kraus = vectors * np.sqrt(values.clip(0) + blur / len(choi))[:, None]
-        y = model.roots[:, 1:] / np.sqrt(np.maximum(1 - (model.roots[:, 1:] ** 2).sum(1, keepdims=True), 0.1))
-        self.start = np.r_[kraus.swapaxes(1, 2).ravel().view(float), (y * self.units).ravel()]
+        kraus = _root(choi, blur / len(choi)).mT
+        states = _root(np.tensordot(model.roots, basis, 1), blur + 1e-3) * _root_units(forest)[:, None]
+        self.start = np.r_[kraus.ravel(), states.ravel()].view(float)
+
+    def _squares(self, entries: np.ndarray) -> np.ndarray:
+        return entries.reshape(-1, self.levels**2, self.levels**2)
 
     def _parts(self, vector: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The operators' rows, not yet normalised; the square root of sum(K^H K); and the roots' y."""
-        cut = -ROOTS * (len(self.final) - 1)
-        rows = vector[:cut].view(self.basis.dtype).reshape(-1, 2)
+        """The operators' rows, not yet normalised; the square root of sum(K^H K); and each root's A in rho = A A^H."""
+        rows = vector.view(self.dual.dtype).reshape(-1, self.levels)
+        rows, states = rows[: -ROOTS * self.levels], rows[-ROOTS * self.levels :].reshape(ROOTS, self.levels, -1)
         values, axes = np.linalg.eigh(rows.conj().T @ rows)
-        y = vector[cut:].reshape(ROOTS, -1) / self.units
-        return rows, np.sqrt(values), axes, y, np.sqrt(1 + (y**2).sum(1, keepdims=True))
+        return rows, np.sqrt(values), axes, states, np.einsum("jba,rac,rbc->rj", self.dual, states, states.conj()).real
 
     def model(self, vector: np.ndarray) -> Model:
-        rows, sizes, axes, y, norms = self._parts(vector)
-        kraus, size = (rows @ (axes / sizes @ axes.conj().T)).reshape(-1, 4, 4), len(self.final)
-        choi = kraus.swapaxes(1, 2) @ kraus.conj()
-        transitions = (1 - self.spare) * (choi.reshape(-1, 16) @ self.pairs.T).real.reshape(-1, size, size)
+        rows, sizes, axes, _, roots = self._parts(vector)
+        kraus, size = self._squares(rows @ (axes / sizes @ axes.conj().T)), len(self.final)
+        choi = (kraus.mT @ kraus.conj()).reshape(len(kraus), -1)
+        transitions = (1 - self.spare) * (choi @ self.pairs.T).real.reshape(-1, size, size)
         transitions[:, 0, 0] += self.spare / len(transitions)
-        return Model(transitions, np.c_[np.ones(ROOTS), y / norms], self.final)
+        return Model(transitions, roots / roots[:, :1], self.final)
 
     def gradient(self, vector: np.ndarray, by_transition: np.ndarray, by_root: np.ndarray) -> np.ndarray:
-        rows, sizes, axes, y, norms = self._parts(vector)
+        rows, sizes, axes, states, roots = self._parts(vector)
         scale = axes / sizes @ axes.conj().T
-        by_choi = (1 - self.spare) * (by_transition.reshape(len(by_transition), -1) @ self.pairs).reshape(-1, 4, 4)
-        by_kraus = 2 * ((rows @ scale).reshape(-1, 4, 4) @ by_choi).reshape(-1, 2)
+        by_choi = (1 - self.spare) * self._squares(by_transition.reshape(len(by_transition), -1) @ self.pairs)
+        by_kraus = 2 * (self._squares(rows @ scale) @ by_choi).reshape(rows.shape)
         # The derivative of an inverse square root, by Daleckii and Krein's formula.
         inner = axes.conj().T @ rows.conj().T @ by_kraus @ axes / (-np.outer(sizes, sizes) * (sizes + sizes[:, None]))
         by_rows = by_kraus @ scale + rows @ axes @ (inner + inner.conj().T) @ axes.conj().T
-        by_y = by_root[:, 1:] / norms - y * (by_root[:, 1:] * y).sum(1, keepdims=True) / norms**3
-        return np.r_[by_rows.ravel().view(float), (by_y / self.units).ravel()]
+        slopes = (by_root - self.final * (by_root * roots).sum(1, keepdims=True) / roots[:, :1]) / roots[:, :1]
+        by_states = 2 * np.tensordot(slopes, self.dual, 1) @ states
+        return np.concatenate([by_rows.ravel(), by_states.ravel()]).view(float)
+
+
+def _root(matrices: np.ndarray, blur: float) -> np.ndarray:
+    """A with A A^H = the matrix, once its negative eigenvalues are set to zero and all are raised by `blur`."""
+    values, vectors = np.linalg.eigh(matrices)
+    return vectors * np.sqrt(values.clip(0) + blur)[:, None]
 
 
 class Signed:

@@ -6,15 +6,18 @@ import numpy as np
 
 from mixedstate.process.learning import cone
 from mixedstate.process.learning.evidence import Evidence
-from mixedstate.process.learning.families import HiddenMarkov, Qubit, Signed
+from mixedstate.process.learning.families import HiddenMarkov, Instrument, Signed, instrument_basis
 from mixedstate.process.learning.forest import MIDWAY, ROOTS, START, Forest, Model
 from mixedstate.process.learning.refine import refine
+from mixedstate.process.quantum import bloch_basis, from_kraus
 
 MAX_DIMENSION = 64
-HIDDEN_MARKOV, QUBIT, POLYTOPE = "hidden Markov model", "qubit instrument", "model with an invariant polytope"
+HIDDEN_MARKOV, POLYTOPE = "hidden Markov model", "model with an invariant polytope"
+QUBIT, QUTRIT = "qubit instrument", "qutrit instrument"
 _WORTH_A_STATE = 1e-3  # nats a token that states beyond the rank must gain
 _CLOSE = 5e-4  # a quick fit that trails another by more is not finished
 _RESTARTS = 3
+_QUTRITS, _QUTRIT_STARTS, _QUTRIT_SYMBOLS = (6, 9), 6, 16  # the dimensions of a real qutrit and of a complex one
 _MAX_BELIEFS = 2**23  # numbers held by a fit to whole sequences
 
 
@@ -58,7 +61,7 @@ class Search:
         the only one of their kind from their state.
         """
         share = 0.5 * len(model.final) / self.count
-        if form == QUBIT:
+        if form != HIDDEN_MARKOV:
             return max(share, 1e-6)  # well above round-off, which a pure state would otherwise amplify
         pairs = model.transitions.sum(2) * model.roots[MIDWAY]
         pairs /= pairs.sum() + 1e-300
@@ -66,7 +69,7 @@ class Search:
 
     def _fit(self, form: str, forest: Forest, model: Model, blur: float = 1e-7) -> Model:
         forest, spare = forest.head(_MAX_BELIEFS // max(len(model.final), 8)), self._unseen(form, model)
-        family = (Qubit if form == QUBIT else HiddenMarkov)(forest, model, spare, blur)
+        family = (HiddenMarkov if form == HIDDEN_MARKOV else Instrument)(forest, model, spare, blur)
         return refine(forest, family, (1e-3 if forest is self.evidence.summary else 0.1) / forest.weights.sum())
 
     def _settled(self, model: Model) -> Model:
@@ -107,6 +110,21 @@ class Search:
         scale = np.r_[1, np.full(dimension - 1, 0.6)]  # beliefs of unit variance go roughly into the unit ball
         model = model._replace(transitions=model.transitions * scale / scale[:, None])
         return self._fit(QUBIT, self.evidence.summary, model, 0.01)
+
+    def _may_be_qutrit(self, rival: Candidate, dimension: int) -> bool:
+        enough = self.symbols <= _QUTRIT_SYMBOLS and self.count > 30 * self.symbols * dimension**2
+        return enough and 4 < self.rank <= dimension and rival.form != QUTRIT and self.misfit(rival.model) > 0
+
+    def _qutrit(self, dimension: int) -> Candidate:
+        """No change of basis is known that takes a spectral estimate to a qutrit's, so the starts are random."""
+        basis, summary, fits = instrument_basis(dimension), self.evidence.summary, []
+        while not fits or (len(fits) < _QUTRIT_STARTS and self.misfit(min(fits, key=summary.loss)) > 0):
+            rows = self.random.normal(size=(3 * self.symbols, 3, 2)) @ [1, 1j * np.iscomplexobj(basis)]
+            process = from_kraus(np.linalg.qr(rows)[0].reshape(-1, 3, 3), np.eye(3) / 3)
+            kept = np.flatnonzero(~bloch_basis(3).imag.any((1, 2)) | np.iscomplexobj(basis))
+            model = Model(process.transitions[:, kept][..., kept], np.eye(dimension)[[0] * ROOTS], process.final[kept])
+            fits.append(self._fit(QUTRIT, summary, model, 0.1))
+        return self._polished(QUTRIT, min(fits, key=summary.loss))
 
     def _certified(self, dimension: int) -> Candidate | None:
         summary, training = self.evidence.summary, self.evidence.training.head(100_000)
@@ -150,11 +168,13 @@ class Search:
             found.append(self._polished(QUBIT, qubit))
         if signs and min(misfit, self.misfit(qubit or model)) > 0 and (signed := self._certified(dimension)):
             found.append(signed)
+        if dimension in _QUTRITS and self._may_be_qutrit(found[0], dimension):
+            found.append(self._qutrit(dimension))
         best = found[0]
         for other in found[1:]:
             if other.beats(best, 1, max(0.2 * self.misfit(best.model), dimension / self.count)):
                 best = other
-        self.tried[dimension] = best
+        self.tried[dimension] = best = min(best, self.tried.get(dimension, best), key=lambda c: c.losses.sum())
         return best
 
     def best(self) -> Candidate:
@@ -164,6 +184,10 @@ class Search:
             if best.beats(smaller := self.at(best.dimension - 1), 1.5):
                 break
             best = smaller
+        for size in _QUTRITS:  # some of a qutrit's directions can be too faint to count in the rank
+            if self.rank < size <= self.limit and self._may_be_qutrit(best, size):
+                self.tried[size] = self._qutrit(size)
+                best = self.tried[size] if self.tried[size].beats(best, 2, _WORTH_A_STATE) else best
         dimension, misses, markov = self.rank, 0, min(self.evidence.markov.values())
         # With fewer tokens than this for each state and symbol, a gain could only be smoothing.
         limit = min(self.limit, int(self.count / (5 * self.symbols)))
