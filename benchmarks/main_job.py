@@ -11,7 +11,8 @@ import mixedstate as ms
 from mixedstate.experiments.contexts import truth_of
 from mixedstate.networks.evaluation import Capture
 from mixedstate.probes.evidence import gather_evidence
-from mixedstate.probes.regression import Target, regress
+from mixedstate.probes.fitter import regress
+from mixedstate.probes.regression import Target
 from mixedstate.probes.rows import split_rows
 from mixedstate.probes.threads import blas_threads_for
 

@@ -143,15 +143,41 @@ on_matrices(
 on_matrices("describe", lambda p: partial(ms.describe, p))
 
 
+def instrument(symbols):
+    return np.linalg.qr(RANDOM.normal(size=(4 * symbols, 4, 2)) @ [1, 1j])[0].reshape(symbols, 4, 4)
+
+
 @row("from_kraus, 4 levels; symbols", "QuTiP's superoperators (peer)", (2, 40, 400))
 def _(symbols):
-    kraus = np.linalg.qr(RANDOM.normal(size=(4 * symbols, 4, 2)) @ [1, 1j])[0].reshape(symbols, 4, 4)
+    kraus = instrument(symbols)
 
     def peer():
         parts = [qutip.to_super(qutip.Qobj(operator)) for operator in kraus]
         return qutip.propagator_steadystate(sum(parts))
 
     return partial(ms.from_kraus, kraus), peer
+
+
+@row("from_tomography and liouville, 4 levels; symbols", "from_kraus", (2, 40, 400))
+def _(symbols):
+    kraus, kets = instrument(symbols), instrument(4).reshape(16, 4, 1)
+    inputs = kets @ kets.conj().mT
+    outputs = kraus[:, None] @ inputs @ kraus[:, None].conj().mT
+    return lambda: (ms.from_tomography(inputs, outputs), ms.liouville(kraus)), partial(ms.from_kraus, kraus)
+
+
+@row("purity, by way of density_matrix; beliefs", "a loop over QuTiP's objects", (1, 3000, 30_000))
+def _(size):
+    process = ms.from_kraus(instrument(3))
+    beliefs = process.beliefs(process.sample(1, size)[0])
+    matrices = ms.density_matrix(beliefs)
+    return partial(ms.purity, beliefs), lambda: [qutip.Qobj(matrix).purity() for matrix in matrices]
+
+
+@row("read_tokens; tokens", "numpy.loadtxt", (100, 200_000, 2_000_000))
+def _(size):
+    file = saved(".csv", partial(np.savetxt, X=BLOCH.sample(size // 50, 50), fmt="%d", delimiter=","))
+    return partial(ms.read_tokens, file), partial(np.loadtxt, file, int, delimiter=",")
 
 
 @row("mixed_states; states", "sofic (peer)", (3, 19, 199))
@@ -166,13 +192,14 @@ def _(size):
     return partial(ms.entropy_rate, process), lambda: in_sofic(process).entropy_rate()
 
 
-@row("the other measures, and causal_states; dimension", "mixed_states", (2, 20, 200))
+@row("the other measures, causal_states and epsilon_machine; dimension", "mixed_states", (2, 20, 200))
 def _(size):
     process = renewal(size)
     return lambda: (
         ms.statistical_complexity(process),
         ms.excess_entropy(process),
         ms.causal_states(process),
+        ms.epsilon_machine(process),
         ms.myopic_entropy(process, 100),
     ), partial(ms.mixed_states, process)
 
@@ -209,6 +236,12 @@ def _(depth):
     return lambda: sum(1 for _ in capture.read(list(capture.widths))), torch.no_grad()(
         lambda: [plain(part) for part in words.split(512)]
     )
+
+
+@row("from_transformer_lens; width", "torch.load", (16, 80, 256))
+def _(width):
+    file = saved(".pt", partial(torch.save, ms.to_transformer_lens(build("transformer", 4, 8, width=width))[1]))
+    return partial(ms.from_transformer_lens, file), partial(torch.load, file)
 
 
 @row("10 optimiser steps, transformer; width", "pytorch-optimizer's SOAP (peer)", (16, 64, 200))
@@ -258,6 +291,13 @@ def _(size):
     return partial(ms.intervene, run, "block2", count=size), partial(
         run.network().activations, run.process.sample(size, 8)
     )
+
+
+@row("probe of a network; sequences of 8", "a forward pass on them", (50, 2000, 20_000))
+def _(size):
+    run = finished(64, 8)
+    network, tokens = run.network(), run.process.sample(size, 8)
+    return lambda: ms.probe(run.process, network, tokens=tokens, out=next(NAMES)), partial(network.activations, tokens)
 
 
 def python(code):

@@ -21,7 +21,7 @@ import mixedstate as ms
 from mixedstate.experiments.pipeline import blank_network, plan_run
 from mixedstate.networks.evaluation import Capture
 from mixedstate.networks.training import Trainer
-from mixedstate.probes.evidence import site_columns
+from mixedstate.probes.regression import spans
 
 NETWORKS = ("transformer", "lstm", "gru", "rnn")
 SAMPLED = {"targets": "sampled", "optimizer": "adam", "context": 8}
@@ -44,7 +44,7 @@ class Trained:
         capture = Capture(self.network, self.contexts)
         rows, values = map(np.concatenate, zip(*capture.read(list(capture.widths)), strict=True))
         values, found = values[np.argsort(rows)], {}
-        for site, at in ((site_columns(capture.widths) if by_site else {}) | {"all": slice(None)}).items():
+        for site, at in ((spans(capture.widths) if by_site else {}) | {"all": slice(None)}).items():
             probe = ms.fit_probe(values[:, at], self.contexts.beliefs, self.weights)
             found[site] = probe, probe.predict(values[:, at])
         return found

@@ -9,7 +9,7 @@ from pathlib import Path
 import mixedstate as ms
 from mixedstate.experiments.inference import Inference
 from mixedstate.experiments.interventions import Interventions
-from mixedstate.experiments.sweep_report import Sweep
+from mixedstate.experiments.sweep_folder import Sweep
 from mixedstate.networks.base import Network
 from mixedstate.probes.fit import Probe
 from mixedstate.process.automaton import mixed_states

@@ -16,6 +16,10 @@ from .networks.outside import wrap as wrap
 from .probes.fit import fit_probe as fit_probe
 from .process import catalog as catalog
 from .process.automaton import mixed_states as mixed_states
+from .process.bloch import bloch_basis as bloch_basis
+from .process.bloch import bloch_vector as bloch_vector
+from .process.bloch import density_matrix as density_matrix
+from .process.bloch import purity as purity
 from .process.causal import causal_partition as causal_partition
 from .process.causal import causal_states as causal_states
 from .process.causal import epsilon_machine as epsilon_machine
@@ -39,13 +43,9 @@ from .process.measures import statistical_complexity as statistical_complexity
 from .process.minimal import minimize as minimize
 from .process.minimal import reduction as reduction
 from .process.precise import UndecidedError as UndecidedError
-from .process.quantum import bloch_basis as bloch_basis
-from .process.quantum import bloch_vector as bloch_vector
-from .process.quantum import density_matrix as density_matrix
 from .process.quantum import from_kraus as from_kraus
 from .process.quantum import from_tomography as from_tomography
 from .process.quantum import liouville as liouville
-from .process.quantum import purity as purity
 from .process.spec import resolve_process as resolve_process
 from .process.structure import change_basis as change_basis
 from .process.structure import hankel as hankel

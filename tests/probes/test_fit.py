@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose
 
 import mixedstate as ms
 from mixedstate.probes.cosines import cosine_r2
-from mixedstate.probes.regression import CUTOFFS, Target, regress
+from mixedstate.probes.fitter import regress
+from mixedstate.probes.regression import CUTOFFS, Target
 from mixedstate.probes.rows import split_rows, thin
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from mixedstate.experiments.sweep_report import Sweep
+    from mixedstate.experiments.sweep_folder import Sweep
 
 
 def sweep(

@@ -1,10 +1,9 @@
 """Activations that live in arrays or on disk, read a batch at a time so that memory stays flat."""
 
 import math
-import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,9 +13,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from mixedstate.networks.storage import read_tensors
-from mixedstate.probes.evidence import probe_columns, site_columns
 from mixedstate.probes.fit import as_numbers
-from mixedstate.probes.truth import Activations, Batch
+from mixedstate.probes.truth import Batch
 
 _BATCH_VALUES = 2**22
 
@@ -124,33 +122,3 @@ class SavedActivations:
             values = np.concatenate(parts, axis=2, dtype=np.result_type(*parts, np.float32))
             rows = start + np.arange(len(values))[:, None] + self._count * np.arange(self._length)
             yield rows.ravel(), values.reshape(rows.size, -1)
-
-
-class _Spooled:
-    """One pass of a network, written to a file for each site."""
-
-    def __init__(self, source: Activations, folder: Path) -> None:
-        self.widths, self._rows = source.widths, []
-        self._paths = {site: folder / str(number) for number, site in enumerate(self.widths)}
-        with ExitStack() as stack:
-            files = {site: stack.enter_context(path.open("wb")) for site, path in self._paths.items()}
-            for rows, values in source.read(list(self.widths)):
-                self._rows.append(rows)
-                for site, columns in site_columns(self.widths).items():
-                    files[site].write(values[:, columns].tobytes())
-
-    def read(self, sites: Sequence[str]) -> Iterator[Batch]:
-        (site,) = sites
-        with self._paths[site].open("rb") as file:
-            for rows in self._rows:
-                yield (rows, np.fromfile(file, np.float32, len(rows) * self.widths[site]).reshape(len(rows), -1))
-
-
-@contextmanager
-def rereadable(source: Activations) -> Iterator[Activations]:
-    """A network too wide to probe whole is read a site at a time, so its one pass goes to temporary files."""
-    if isinstance(source, SavedActivations) or probe_columns(source.widths) == sum(source.widths.values()):
-        yield source
-        return
-    with tempfile.TemporaryDirectory(prefix="mixedstate-") as folder:
-        yield _Spooled(source, Path(folder))

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from mixedstate.experiments.activations import rereadable
 from mixedstate.experiments.contexts import atypicality, few_contexts, truth_of
+from mixedstate.experiments.spool import rereadable
 from mixedstate.figures.geometry import View, view_of
 from mixedstate.networks.base import Network
 from mixedstate.networks.evaluation import Capture
-from mixedstate.probes.evidence import ALL, PAPER_ORDER, Evidence, gather_evidence, probe_columns, site_columns
+from mixedstate.probes.evidence import ALL, PAPER_ORDER, Evidence, gather_evidence, probe_columns
 from mixedstate.probes.factor import Factor
 from mixedstate.probes.fit import affine
-from mixedstate.probes.regression import solve, with_constant
+from mixedstate.probes.regression import solve, spans, with_constant
 from mixedstate.probes.threads import blas_threads_for, side_by_side
 from mixedstate.probes.truth import Activations, Truth
 from mixedstate.probes.verdict import NOTHING, judge
@@ -114,7 +114,7 @@ def _frame(
     roots, states = np.sqrt(weights[rows])[:, None], truth.beliefs.shape[1]
     markov = truth.markov.get(PAPER_ORDER)
     targets = np.c_[truth.beliefs[rows], markov[rows] if markov else np.empty((len(rows), 0))]
-    probe, columns = evidence.scores["probe"], site_columns(capture.widths)
+    probe, columns = evidence.scores["probe"], spans(capture.widths)
     whole = _factor(values, targets, roots) if ALL in evidence.views else None
     points, errors = [], {}
     for site in evidence.views:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixedstate.process.atomic import write_atomically
+from mixedstate.process.atomic import write_or_keep
 from mixedstate.process.automaton import MixedStates, search
 from mixedstate.process.causal import reduced
 from mixedstate.process.contexts import tree_contexts
@@ -113,8 +113,6 @@ class Description(Drawable):
         from mixedstate.figures.style import render
 
         folder, missing = Path(folder).expanduser(), None
-        if folder.is_file():
-            raise ValueError(f"{folder} is a file. Name a folder for the pictures.")
         files = {"description.json": self.to_json().encode(), "geometry.png": render(self.figure())}
         for name, dot in (
             ("generator", diagrams.generator_dot(self.process)),
@@ -126,15 +124,10 @@ class Description(Drawable):
                 files[f"{name}.png"] = render(matrices_figure(self.process)) if tangled else diagrams.draw(dot, "png")
             except MissingExtraError as error:
                 missing = error
-        for name, content in files.items():
-            if (folder / name).exists() and (folder / name).read_bytes() != content:
-                raise ValueError(f"{folder / name} exists and holds something else. Name another folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
-            write_atomically(folder / name, content)
+        paths = write_or_keep(folder, files)
         if missing:
             raise MissingExtraError(f"{missing}. All else is in {folder}, with their DOT text.")
-        return [folder / name for name in files]
+        return paths
 
 
 def _plain(text: str, separators: str = "") -> str:

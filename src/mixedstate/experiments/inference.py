@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mixedstate.probes.verdict import percent
-from mixedstate.process.atomic import write_atomically
-from mixedstate.process.files import save_process
+from mixedstate.process.atomic import write_or_keep
+from mixedstate.process.files import file_content
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.learning import corpus, predictor
 from mixedstate.process.learning.evidence import Evidence, check_alphabet
@@ -113,16 +113,8 @@ class Inference:
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write process.json and inference.png. If either holds something else, nothing is written."""
-        folder = Path(folder).expanduser()
-        file, picture, image = folder / "process.json", folder / "inference.png", self._repr_png_(200)
-        try:
-            if picture.exists() and picture.read_bytes() != image:
-                raise ValueError(picture)
-            save_process(self.process, file)
-        except ValueError:
-            raise ValueError(f"{folder} holds another result, which is left as it is. Choose another folder.") from None
-        write_atomically(picture, image)
-        return [file, picture]
+        files = {"process.json": file_content(self.process, ".json"), "inference.png": self._repr_png_(200)}
+        return write_or_keep(Path(folder).expanduser(), files)
 
 
 def infer(

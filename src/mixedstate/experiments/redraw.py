@@ -4,7 +4,8 @@ from pathlib import Path
 
 from mixedstate.experiments.folder import REPORT, load_run, locked
 from mixedstate.experiments.report import draw_run
-from mixedstate.experiments.sweep_report import MANIFEST, Sweep, draw_sweep
+from mixedstate.experiments.sweep_folder import MANIFEST, Sweep
+from mixedstate.experiments.sweep_report import draw_sweep
 
 
 def redraw(folder: str | Path) -> Path:

@@ -13,10 +13,11 @@ from mixedstate.experiments.contexts import given_contexts
 from mixedstate.experiments.settings import check_known
 from mixedstate.networks.evaluation import divergence
 from mixedstate.networks.vocabulary import symbol_ids
-from mixedstate.probes.regression import check_finite
+from mixedstate.probes.fitter import check_finite
 from mixedstate.process.contexts import Contexts
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.tokens import read_tokens
+from mixedstate.process.validation import as_array
 
 
 def choose_sites(known: Mapping[str, Any], sites: Sequence[str] | None) -> dict[str, Any]:
@@ -40,7 +41,7 @@ def read_ids(
         tokens = next(stored.blocks(max(stored.shape[:1] or [1]) or 1), [])
     if not own:
         return process.encode(tokens), 0
-    array = np.atleast_2d(np.asarray(tokens.cpu() if hasattr(tokens, "cpu") else tokens))
+    array = np.atleast_2d(as_array(tokens))
     skip = int(start_token is not None and (array[:, 0] == start_token).all())
     matches = array[:, skip:, None] == np.array(ids)
     if not matches.any(-1).all():

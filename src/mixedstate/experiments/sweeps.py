@@ -14,7 +14,8 @@ from mixedstate.experiments.pipeline import Plan, blank_network, check_folder
 from mixedstate.experiments.pool import default_workers, run_here
 from mixedstate.experiments.progress import progress_bar
 from mixedstate.experiments.slurm import check_slurm, run_on_slurm
-from mixedstate.experiments.sweep_report import MANIFEST, Sweep, draw_sweep
+from mixedstate.experiments.sweep_folder import MANIFEST, Sweep
+from mixedstate.experiments.sweep_report import draw_sweep
 from mixedstate.experiments.worker import ERROR
 from mixedstate.networks.architectures import choose_device
 from mixedstate.networks.evaluation import Capture

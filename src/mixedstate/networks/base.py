@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mixedstate.networks.prefixes import Prefixes
+from mixedstate.process.validation import as_array
 
 # (site, activations [node, width], the nodes that they belong to) -> the activations to go on with
 Edit = Callable[[str, Tensor, slice], Tensor]
@@ -48,7 +49,7 @@ class Network(nn.Module):
 
     def prefixes(self, tokens: npt.ArrayLike | Tensor) -> Prefixes:
         """Check a plain batch of tokens, and number its positions."""
-        array = np.asarray(tokens.cpu() if isinstance(tokens, Tensor) else tokens)
+        array = as_array(tokens)
         if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "iu":
             raise ValueError(
                 f"Tokens must be integers of shape [batch, position], not {array.dtype} of shape "

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from scipy import sparse
 
-from mixedstate.probes.regression import Target, heldout_scores, regress
+from mixedstate.probes.fitter import regress
+from mixedstate.probes.regression import Target, heldout_scores
 from mixedstate.probes.rows import Split
 from mixedstate.probes.truth import Truth, centred, spread
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ import numpy as np
 from mixedstate.probes.controls import next_token_shuffles, without_network
 from mixedstate.probes.cosines import cosine_pairs, cosine_r2
 from mixedstate.probes.fit import affine
-from mixedstate.probes.regression import Regression, Target, check_width, regress
+from mixedstate.probes.fitter import check_width, regress
+from mixedstate.probes.regression import Regression, Target, spans
 from mixedstate.probes.rows import Keeper, Split, split_rows, thin
 from mixedstate.probes.subspaces import subspaces
 from mixedstate.probes.truth import Activations, Batch, Truth, spread
@@ -35,11 +35,6 @@ class Evidence:
 def probe_columns(widths: Mapping[str, int]) -> int:
     """The width of the widest probe that these sites get."""
     return sum(widths.values()) if sum(widths.values()) <= JOINT_COLUMNS else max(widths.values())
-
-
-def site_columns(widths: Mapping[str, int]) -> dict[str, slice]:
-    edges = [0, *accumulate(widths.values())]
-    return {site: slice(*edges[at : at + 2]) for at, site in enumerate(widths)}
 
 
 def gather_evidence(
@@ -87,7 +82,7 @@ def gather_evidence(
     row_bytes = 4 * sum(widths.values()) + 16 * sum(targets[name].width for name in ("beliefs", *paper))
     kept = Keeper(*thin(split.weights, min(_KEPT_BYTES // row_bytes, _KEPT_ROWS), seed))
     joint = regress(_keeping(activations.read(list(widths)), kept, display), targets, split, seed)
-    columns = site_columns(widths)
+    columns = spans(widths)
     for site, at in columns.items():
         if site not in by_site:
             probe_site(site, joint.restrict([*mapped, *paper], at))

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from mixedstate.probes.regression import Target, check_finite, check_width, regress
+from mixedstate.probes.fitter import check_finite, check_width, regress
+from mixedstate.probes.regression import Target
 from mixedstate.probes.rows import split_rows
 from mixedstate.probes.threads import blas_threads_for
 

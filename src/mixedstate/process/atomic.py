@@ -1,6 +1,7 @@
 """Writing a file so that it is either whole or untouched, whatever happens to the program or the disk."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 
@@ -17,3 +18,16 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_or_keep(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
+    """Write these files, by name. If one exists and holds something else, none is written."""
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file. Name a folder.")
+    for name, content in files.items():
+        if (folder / name).exists() and (folder / name).read_bytes() != content:
+            raise ValueError(f"{folder / name} holds another result, which is left as it is. Name another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    return [folder / name for name in files]

@@ -39,10 +39,10 @@ def save_process(process: GHMM, path: str | Path, overwrite: bool = False) -> No
     A file that holds anything else is left as it is, and is an error, unless `overwrite` is set.
     """
     path = Path(path).expanduser()
-    content = _content(process, suffix := path.suffix.lower())
+    content = file_content(process, suffix := path.suffix.lower())
     if path.exists() and not overwrite:
         try:
-            if _content(load_process(path), suffix) == content:
+            if file_content(load_process(path), suffix) == content:
                 return
         except ValueError:
             pass
@@ -51,7 +51,7 @@ def save_process(process: GHMM, path: str | Path, overwrite: bool = False) -> No
     write_atomically(path, content)
 
 
-def _content(process: GHMM, suffix: str) -> bytes:
+def file_content(process: GHMM, suffix: str) -> bytes:
     fields = definition_of(process)
     if suffix == ".npz":
         arrays = {key: fields.pop(key) for key in ("transitions", "initial", "final")}

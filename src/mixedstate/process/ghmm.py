@@ -11,6 +11,7 @@ import numpy.typing as npt
 from mixedstate.process import filtering, sampling, validation
 from mixedstate.process.contexts import Contexts, count_contexts, tree_contexts
 from mixedstate.process.drawable import Drawable
+from mixedstate.process.ends import end_vectors
 
 Word = str | Sequence[int] | Sequence[str] | np.ndarray
 
@@ -59,7 +60,7 @@ class GHMM(Drawable):
         matrices = validation.transition_array(transitions)
         count, size = matrices.shape[:2]
         names = validation.labels(states, size, "states")
-        start, end = validation.end_vectors(matrices, initial, final, names)
+        start, end = end_vectors(matrices, initial, final, names)
         parts = {str(key): validation.real_array(part, "components") for key, part in (components or {}).items()}
         if any(part.ndim != 2 or len(part) != size for part in parts.values()):
             raise ValueError(f"Each component must be a matrix with one row for each of the {size} states.")
@@ -166,7 +167,7 @@ class GHMM(Drawable):
             else:
                 word = [c for c in word if c in self._ids or not (c.isspace() or c == ",")]
         try:
-            array = np.asarray(word.cpu() if hasattr(word, "cpu") else word)
+            array = validation.as_array(word)
         except ValueError:
             raise ValueError("The sequences have different lengths. Pass them one at a time.") from None
         validation.check_size(f"{array.size:,} tokens", 8 * array.size, "Use batches.")
@@ -182,7 +183,7 @@ class GHMM(Drawable):
         tokens = np.require(np.atleast_1d(tokens), np.int64, ("C", "W"))
         if tokens.size and tokens.view(np.uint64).max() >= len(self.symbols):  # negative ones wrap around
             place = np.argwhere(tokens.view(np.uint64) >= len(self.symbols))[0].tolist()
-            shown = ", ".join(map(repr, self.symbols[:12])) + (", ..." if len(self.symbols) > 12 else "")
+            shown = validation.listed(self.symbols)
             raise ValueError(
                 f"Token {np.atleast_1d(array).item(*place)!r} at position {place[-1]}"
                 + (f" of sequence {', '.join(map(str, place[:-1]))}" if place[:-1] else "")

@@ -1,6 +1,5 @@
-"""Quantum instruments as processes, and density matrices as beliefs (App. B)."""
+"""Quantum instruments as processes (App. B)."""
 
-import functools
 import math
 from collections.abc import Iterable, Mapping
 from itertools import combinations
@@ -9,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from mixedstate.process.bloch import bloch_basis, bloch_vector, density_matrix, dual_basis, square_matrices
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.stationary import TOLERANCE, without_dust
-from mixedstate.process.validation import by_symbol, check_size, numbers, real_array, whole_number
-
-MAX_LEVELS = 32
+from mixedstate.process.validation import by_symbol, check_size, numbers
 
 
 class Liouville(NamedTuple):
@@ -22,73 +20,6 @@ class Liouville(NamedTuple):
     transitions: np.ndarray  # [symbol, d^2, d^2]: the sum over a symbol's operators of kron(K^T, K^dagger)
     initial: np.ndarray
     final: np.ndarray
-
-
-def bloch_basis(levels: int) -> np.ndarray:
-    """[d^2, d, d]: I/d, then traceless matrices with tr(G_m G_n) = (d - 1)/d if m = n, else 0 (Eq. 6).
-
-    They are the symmetric and antisymmetric Gell-Mann pair for each j < k, then the diagonal ones. For a
-    qubit the basis is (I, X, Y, Z) / 2.
-    """
-    if whole_number("The number of levels", levels, 1) > MAX_LEVELS:
-        raise ValueError(f"The memory has {levels} levels, and the limit is {MAX_LEVELS}. Truncate it.")
-    return _basis(levels).copy()
-
-
-@functools.lru_cache(8)
-def _basis(levels: int) -> np.ndarray:
-    basis = np.zeros((levels**2, levels, levels), complex)
-    for pair, (j, k) in enumerate(combinations(range(levels), 2)):
-        basis[2 * pair + 1, [j, k], [k, j]] = 1
-        basis[2 * pair + 2, [j, k], [k, j]] = -1j, 1j
-    for k in range(1, levels):
-        basis[k - levels, range(k + 1), range(k + 1)] = np.r_[np.ones(k), -k] * math.sqrt(2 / (k * (k + 1)))
-    basis *= math.sqrt((levels - 1) / (2 * levels))
-    basis[0] = np.eye(levels) / levels
-    return basis
-
-
-@functools.lru_cache(8)
-def _dual(levels: int) -> np.ndarray:
-    """[d^2, d^2]: a flattened Hermitian matrix times this is its extended Bloch vector (Eq. 9)."""
-    flat = bloch_basis(levels).reshape(levels**2, -1)
-    return flat.conj().T * np.r_[levels, np.full(levels**2 - 1, levels / max(levels - 1, 1))]
-
-
-def _square(values: Any, name: str) -> np.ndarray:
-    array = numbers(values, name)
-    if array.ndim < 2 or array.shape[-1] != array.shape[-2] or not array.size:
-        raise ValueError(f"The shape of the {name} is {list(array.shape)}. Give square matrices.")
-    return array
-
-
-def bloch_vector(density: npt.ArrayLike) -> np.ndarray:
-    """[..., d, d] -> [..., d^2]: the belief (trace, Bloch vector) of each density matrix (Eq. 9)."""
-    matrices = _square(density, "density matrix")
-    if (miss := np.abs(matrices - matrices.conj().swapaxes(-1, -2)).max()) > TOLERANCE:
-        raise ValueError(f"A density matrix must equal its conjugate transpose. This one misses by {miss:.3g}.")
-    vectors = (matrices.reshape(*matrices.shape[:-2], -1) @ _dual(matrices.shape[-1])).real
-    return without_dust(vectors, np.abs(vectors).max(-1, keepdims=True))
-
-
-def density_matrix(belief: npt.ArrayLike) -> np.ndarray:
-    """[..., d^2] -> [..., d, d]: the density matrix of each belief of a `from_kraus` process (Eq. 7)."""
-    vectors = np.atleast_1d(real_array(belief, "belief"))
-    levels = math.isqrt(vectors.shape[-1])
-    if levels and levels**2 == vectors.shape[-1] and np.abs(vectors[..., 0] - 1).max(initial=0) <= 1e-6:
-        matrices = np.tensordot(vectors, bloch_basis(levels), 1)
-        if np.linalg.eigvalsh(matrices).min(initial=0) > -1e-6:
-            return matrices
-    raise ValueError(
-        f"These beliefs, of {vectors.shape[-1]} coordinates, are not extended Bloch vectors, which have d^2, start "
-        "with 1, and give no negative eigenvalue. Take them straight from a process that from_kraus made: the "
-        "catalog's Bloch Walk and FRDN, minimal models and products are in other bases."
-    )
-
-
-def purity(belief: npt.ArrayLike) -> np.ndarray:
-    """[..., d^2] -> [...]: tr(rho^2), from 1/d for the fully mixed state to 1 for a pure one."""
-    return (np.abs(density_matrix(belief)) ** 2).sum((-1, -2))
 
 
 def _off_identity(gram: np.ndarray) -> float:
@@ -105,7 +36,7 @@ def _groups(kraus: Iterable[Any]) -> list[np.ndarray]:
     """For each symbol, its operators as [operator, d, d]."""
     if not isinstance(kraus, Iterable):
         raise ValueError(f"kraus is {kraus!r}. Give a list with one operator, or several, for each symbol.")
-    groups = [_square(group, f"Kraus operators of symbol number {x}") for x, group in enumerate(kraus, 1)]
+    groups = [square_matrices(group, f"Kraus operators of symbol number {x}") for x, group in enumerate(kraus, 1)]
     shapes = sorted({group.shape[-2:] for group in groups})
     if len(shapes) != 1 or any(group.ndim > 3 for group in groups):
         raise ValueError(
@@ -190,7 +121,7 @@ def from_kraus(
     kraus, symbols = by_symbol(kraus, symbols)
     flat = _superoperators(_complete(_groups(kraus), _allowed(tolerance)))
     size, levels = flat.shape[-1], math.isqrt(flat.shape[-1])
-    matrices = (_basis(levels).reshape(size, -1) @ flat @ _dual(levels)).real
+    matrices = (bloch_basis(levels).reshape(size, -1) @ flat @ dual_basis(levels)).real
     pairs = [f"{axis}{j},{k}" for j, k in combinations(range(levels), 2) for axis in "xy"]
     return GHMM(
         without_dust(matrices, np.abs(matrices).max((1, 2), keepdims=True)),
@@ -242,7 +173,7 @@ def from_tomography(
             f"The traces of the outputs of input {worst} sum to {after[:, worst, 0].sum():.10g}, "
             "not to its own. Multiply each output state by the probability of its symbol."
         )
-    flat = _dual(levels) @ np.linalg.pinv(before) @ after @ _basis(levels).reshape(size, -1)
+    flat = dual_basis(levels) @ np.linalg.pinv(before) @ after @ bloch_basis(levels).reshape(size, -1)
     values, vectors = np.linalg.eigh(flat.reshape(-1, *[levels] * 4).transpose(0, 3, 1, 4, 2).reshape(flat.shape))
     kraus = (vectors * np.sqrt(without_dust(values).clip(0))[:, None]).mT.reshape(-1, size, levels, levels)
     rows = kraus.reshape(-1, levels)

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mixedstate.process.validation import listed
+
 Tokens = tuple[list[np.ndarray], tuple[str, ...]]  # the sequences of ids, and the name of each id
 Line = tuple[int, str]  # its number in the file, and its text
 
@@ -160,7 +162,7 @@ def numbered(rows: Sequence[tuple[int, Sequence[str]]], symbols: Sequence[str] |
         number, place, word = next(
             (number, place, word) for number, row in rows for place, word in enumerate(row, 1) if ids[word] < 0
         )
-        shown = ", ".join(map(repr, symbols[:12])) + (", ..." if len(symbols) > 12 else "")
+        shown = listed(symbols)
         raise ValueError(
             f"Token {place} of {unit} {number} is {word[:40]!r}, which is not in the alphabet. Use {shown}."
         )

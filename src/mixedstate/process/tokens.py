@@ -8,6 +8,7 @@ import numpy as np
 
 from mixedstate.process.files import MAX_TEXT_BYTES
 from mixedstate.process.token_text import Tokens, cut, is_column, numbered, parse_tokens
+from mixedstate.process.validation import as_array
 
 MAX_TOKENS = 2**28
 MAX_ID = 2**20
@@ -60,12 +61,12 @@ def as_tokens(data: Any, symbols: Sequence[str] | None = None, letters: bool | N
                 return numbered([(1, data)], symbols, "sequence")
             return parse_tokens("\n".join(data), symbols, letters)
         if all(isinstance(row, list | tuple) or np.ndim(row) for row in data):
-            rows = [_array(row) for row in data]
+            rows = [as_array(row) for row in data]
             if any(row.ndim != 1 for row in rows):
                 raise ValueError("Each sequence in a list must be [position]. Join the batches into one list.")
             flat = np.concatenate([row for row in rows if row.size] or rows)
             return _from_flat(flat, np.array([row.size for row in rows]), symbols)
-    array = _array(data)
+    array = as_array(data)
     if array.dtype.kind == "O" and array.ndim == 1 and all(isinstance(x, str | list | np.ndarray) for x in array):
         return as_tokens(array.tolist(), symbols, letters)
     if array.ndim not in (1, 2):
@@ -74,10 +75,6 @@ def as_tokens(data: Any, symbols: Sequence[str] | None = None, letters: bool | N
         raise ValueError(f"There are {array.size:,} tokens, and the limit is {MAX_TOKENS:,}. Give a part of them.")
     count = len(array) if array.ndim == 2 and array.shape[1] > 1 else 1  # a column is one sequence
     return _from_flat(array.ravel(), np.full(count, array.size // max(count, 1)), symbols)
-
-
-def _array(data: Any) -> np.ndarray:
-    return np.asarray(data.cpu() if hasattr(data, "cpu") else data)
 
 
 def _from_flat(flat: np.ndarray, lengths: np.ndarray, symbols: Sequence[str] | None) -> Tokens:

@@ -1,4 +1,4 @@
-"""Checks on the arrays of a process, and the vectors that are filled in when they are left out."""
+"""Checks on the numbers, names and sizes that users give."""
 
 import functools
 from collections import Counter
@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from mixedstate.process.arithmetic import parse_number
-from mixedstate.process.stationary import TOLERANCE, fixed_vectors, stationary_vectors
+from mixedstate.process.stationary import TOLERANCE
 
 MAX_BYTES = 2**32  # of the arrays that one call may return
 
@@ -27,6 +27,16 @@ def whole_number(name: str, value: object, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} is {value!r}. It must be a whole number, {least} or more.")
     return int(value)
+
+
+def as_array(values: Any) -> np.ndarray:
+    """An array, from a tensor on any device too."""
+    return np.asarray(values.cpu() if hasattr(values, "cpu") else values)
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first dozen, for a message."""
+    return ", ".join(map(repr, names[:12])) + ", ..." * (len(names) > 12)
 
 
 def by_symbol(values: Any, symbols: Iterable[object] | None) -> tuple[Any, Iterable[object] | None]:
@@ -96,16 +106,16 @@ def distributions(values: npt.ArrayLike, name: str, shape: tuple[int | None, ...
         raise ValueError(f"The shape of the {name} is {list(array.shape)}. It must be [{wanted}].")
     if array.min() < 0:
         raise ValueError(f"The {name} must be probabilities, and one entry is {array.min():g}.")
-    if not _ones(sums := np.atleast_1d(array.sum(-1))):
-        if array.ndim == 2 and _ones(array.sum(0)):
+    if not all_ones(sums := np.atleast_1d(array.sum(-1))):
+        if array.ndim == 2 and all_ones(array.sum(0)):
             raise ValueError(f"The {name} seems to be transposed: its columns sum to 1, and its rows must.")
         row = np.abs(sums - 1).argmax()
         place = f"row {row} of the {name}" if array.ndim == 2 else f"the {name}"
-        raise ValueError(f"The sum of {place} is {sums[row]:.10g}, and it must be 1. {_mend(sums[row])}")
+        raise ValueError(f"The sum of {place} is {sums[row]:.10g}, and it must be 1. {remedy_for_sum(sums[row])}")
     return array
 
 
-def _mend(total: float) -> str:
+def remedy_for_sum(total: float) -> str:
     if abs(total - 1) > 0.02:
         return "Look for an entry that is missing, misplaced or mistyped."
     return 'Write thirds and the like as fractions, such as "1/3", not as rounded decimals.'
@@ -124,7 +134,7 @@ def labels(given: Iterable[object] | None, count: int, kind: str) -> tuple[str, 
 def transition_array(values: Any) -> np.ndarray:
     array = real_array(values, "transitions")
     if array.ndim == 3 and array.shape[0] == array.shape[1] != array.shape[2]:
-        raise _symbol_axis_last()
+        raise symbol_axis_last()
     if array.ndim != 3 or array.shape[1] != array.shape[2] or not array.size:
         raise ValueError(
             f"The transitions have shape {list(array.shape)}. They must be [symbol, state, state]: one "
@@ -133,84 +143,12 @@ def transition_array(values: Any) -> np.ndarray:
     return array
 
 
-def _symbol_axis_last() -> ValueError:
+def symbol_axis_last() -> ValueError:
     return ValueError(
         "The transitions seem to have the symbol axis last. They must be [symbol, state, state]: "
         "use numpy.moveaxis(transitions, -1, 0)."
     )
 
 
-def _vector(values: npt.ArrayLike, size: int, name: str) -> np.ndarray:
-    vector = real_array(values, f"{name} vector")
-    if vector.size != size or size not in (vector.shape or (1,)):
-        raise ValueError(
-            f"The {name} vector has shape {list(vector.shape)}, and there are {size} states. Give one number for each."
-        )
-    return vector.ravel()
-
-
-def _ones(sums: np.ndarray) -> bool:
+def all_ones(sums: np.ndarray) -> bool:
     return bool(np.abs(sums - 1).max() <= TOLERANCE)
-
-
-def end_vectors(
-    transitions: np.ndarray, initial: npt.ArrayLike | None, final: npt.ArrayLike | None, states: Sequence[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The initial and final vectors, with sum(T) @ final = final and initial @ final = 1."""
-    net = transitions.sum(0)
-    start = None if initial is None else _vector(initial, len(net), "initial")
-    if final is not None:
-        end = _vector(final, len(net), "final")
-        misses = np.abs(net @ end - end)
-        if not end.any() or misses.max() > TOLERANCE * np.abs(end).max():
-            if end.any() and _ones(end):
-                raise _not_stochastic(transitions, states)
-            raise ValueError(
-                f"The final vector must be non-zero and fixed by the sum of the matrices, but it misses by "
-                f"{misses.max():.3g} at state {states[misses.argmax()]!r}. Mend it, or leave it out."
-            )
-    elif _ones(net.sum(1)):
-        end = np.ones(len(net))
-    else:
-        left, fixed = fixed_vectors(net)
-        if not fixed.size or _ones(net.sum(0)) or (transitions.min() >= 0 and (fixed == 0).all(1).any()):
-            raise _not_stochastic(transitions, states)
-        if fixed.shape[1] > 1:
-            raise ValueError(
-                f"The sum of the matrices fixes {fixed.shape[1]} independent column vectors, so the final "
-                "vector is ambiguous. Give one as `final`."
-            )
-        if abs(left[0] @ fixed[:, 0]) < TOLERANCE:  # eigenvalue 1 is repeated, as a typo in a mixture leaves it
-            raise _not_stochastic(transitions, states)
-        end = fixed[:, 0] / fixed[np.abs(fixed).argmax(), 0]
-        if start is not None and abs(start @ end) > TOLERANCE:
-            end = end / (start @ end)
-    if start is None:
-        stationary = stationary_vectors(net, end)
-        if len(stationary) != 1 or abs(stationary[0] @ end) < TOLERANCE * np.abs(end).max():
-            raise ValueError(
-                "This process has no single stationary vector, so where it starts matters. Give a start as `initial`."
-            )
-        start = stationary[0] / (stationary[0] @ end)
-    if abs(start @ end - 1) > TOLERANCE:
-        raise ValueError(
-            f"The initial vector has total weight {start @ end:.10g} (initial @ final), and it must be 1. "
-            'Divide it by that, or write thirds and the like as fractions, such as "1/3".'
-        )
-    return start, end
-
-
-def _not_stochastic(transitions: np.ndarray, states: Sequence[str]) -> ValueError:
-    if _ones(transitions.sum((0, 1))):
-        return ValueError(
-            "The matrices seem to be transposed: their columns sum to 1, and their rows must. "
-            "T[symbol, i, j] goes from state i to state j: use transitions.transpose(0, 2, 1)."
-        )
-    if len(transitions) == len(states) and _ones(transitions.sum((1, 2))):
-        return _symbol_axis_last()
-    sums = transitions.sum((0, 2))
-    state = int(np.abs(sums - 1).argmax())
-    return ValueError(
-        f"The probabilities that leave state {states[state]!r} sum to {sums[state]:.10g}, and they must sum "
-        f"to 1. {_mend(sums[state])}"
-    )

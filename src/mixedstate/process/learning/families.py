@@ -9,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
+from mixedstate.process.bloch import bloch_basis
 from mixedstate.process.learning.forest import MIDWAY, ROOTS, Forest, Model
-from mixedstate.process.quantum import bloch_basis
 
 _PAULI_Y = np.array([[0, -1j], [1j, 0]])
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mixedstate.process.bloch import bloch_basis
 from mixedstate.process.learning import cone
 from mixedstate.process.learning.evidence import Evidence
 from mixedstate.process.learning.families import HiddenMarkov, Instrument, Signed, instrument_basis
 from mixedstate.process.learning.forest import MIDWAY, ROOTS, START, Forest, Model
 from mixedstate.process.learning.refine import refine
-from mixedstate.process.quantum import bloch_basis, from_kraus
+from mixedstate.process.quantum import from_kraus
 
 MAX_DIMENSION = 64
 HIDDEN_MARKOV, POLYTOPE = "hidden Markov model", "model with an invariant polytope"
@@ -117,7 +118,8 @@ class Search:
 
     def _qutrit(self, dimension: int) -> Candidate:
         """No change of basis is known that takes a spectral estimate to a qutrit's, so the starts are random."""
-        basis, summary, fits = instrument_basis(dimension), self.evidence.summary, []
+        basis, summary = instrument_basis(dimension), self.evidence.summary
+        fits: list[Model] = []
         while not fits or (len(fits) < _QUTRIT_STARTS and self.misfit(min(fits, key=summary.loss)) > 0):
             rows = self.random.normal(size=(3 * self.symbols, 3, 2)) @ [1, 1j * np.iscomplexobj(basis)]
             process = from_kraus(np.linalg.qr(rows)[0].reshape(-1, 3, 3), np.eye(3) / 3)
