@@ -14,7 +14,8 @@ from mixedstate.process.validation import listed
 Tokens = tuple[list[np.ndarray], tuple[str, ...]]  # the sequences of ids, and the name of each id
 Line = tuple[int, str]  # its number in the file, and its text
 
-_SEPARATORS = re.compile(r"[\s,;|]+")
+_SEPARATORS = str.maketrans(",;|", "   ")
+_EMPTY_CELL = re.compile(r"[,;] *[,;] *[^\s,;]")
 _WORDS = re.compile(r""""([^"]+)"|'([^'\s,]+)'|([^\s,;|\[\]"]+)""")
 _WHOLE = re.compile(r"[-+]?\d+\.\d*(e[-+]?\d+)?|\de[-+]?\d\d?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE)
@@ -43,6 +44,7 @@ def parse_tokens(text: str, symbols: Sequence[str] | None = None, letters: bool 
     rows = _split(lines, symbols, letters)
     if letters is None:
         _refuse_tables(rows, _words(titles[-1][1]) if titles else [])
+        _refuse_holes(lines, rows)
     if symbols is None and letters is None:
         _refuse_ambiguous(rows)
     sequences, alphabet = numbered(rows, symbols, "line")
@@ -52,9 +54,9 @@ def parse_tokens(text: str, symbols: Sequence[str] | None = None, letters: bool 
 
 
 def _words(line: str) -> list[str]:
-    if any(mark in line for mark in "\"'[]"):
+    if '"' in line or "'" in line or "[" in line or "]" in line:
         return ["".join(groups) for groups in _WORDS.findall(line)]
-    return _SEPARATORS.sub(" ", line).split()
+    return line.translate(_SEPARATORS).split()
 
 
 def _split(lines: list[Line], symbols: Sequence[str] | None, letters: bool | None) -> list[tuple[int, Sequence[str]]]:
@@ -98,6 +100,22 @@ def _is_title(line: str, body: list[tuple[int, Sequence[str]]], symbols: Sequenc
     varied = len(strangers) >= 3 if spelt else len(set(words)) > len(words) / 2
     mostly = sum(token in strangers for token in tokens) > len(tokens) / 2
     return varied and mostly and any(character.isalpha() for character in "".join(strangers))
+
+
+def _refuse_holes(lines: list[Line], rows: list[tuple[int, Sequence[str]]]) -> None:
+    """An empty cell would join tokens that were not neighbours, and a split cell would break a column into pieces."""
+    if rows == lines:  # nothing was split, so there are no cells
+        return
+    indented = all(line[0] in ",;" for _, line in lines)
+    for number, line in lines:
+        if (line[0] in ",;" and not indented) or _EMPTY_CELL.search(line.lstrip(",;")):
+            raise ValueError(f"Line {number} has an empty cell before its last token. Give it one, or split the line.")
+    longer = [number for number, row in rows if len(row) > 1]
+    if len(rows) > 10 and 0 < len(longer) < len(rows) / 2:
+        raise ValueError(
+            f"Most lines hold one token, and line {longer[0]} holds several. Put a symbol with spaces in quotes. "
+            "Pass letters=False (--no-letters) if each line is a sequence."
+        )
 
 
 def _refuse_tables(rows: list[tuple[int, Sequence[str]]], heading: list[str]) -> None:
@@ -144,7 +162,7 @@ def _plain(word: str) -> str:
     """1 for 1.0 and 1.000e+00, which is how numpy and spreadsheets write whole numbers."""
     if _WHOLE.fullmatch(word) and float(word).is_integer():
         return str(int(float(word)))
-    return unicodedata.normalize("NFC", word)
+    return unicodedata.normalize("NFKC" if word.isdecimal() else "NFC", word)
 
 
 def numbered(rows: Sequence[tuple[int, Sequence[str]]], symbols: Sequence[str] | None, unit: str) -> Tokens:
