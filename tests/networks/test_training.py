@@ -125,3 +125,14 @@ def test_soap_moves_every_entry_of_parameters_of_any_shape():
     assert parameters[3] < 0 and all(
         torch.allclose(r, torch.tensor(x)) for r, x in zip(ratios, (1.0, 1.0, 3.0, 1.0), strict=True)
     )
+
+
+def test_soap_goes_on_with_the_tiles_that_a_stored_state_has():
+    first, second = (torch.zeros(80, 80, requires_grad=True) for _ in range(2))
+    stored, restored = Soap([first], {}), Soap([second], {})
+    stored._lay_out(64)
+    restored.restore(stored.state())
+    first.grad = second.grad = torch.randn(80, 80, generator=torch.Generator().manual_seed(0))
+    for _ in range(4):
+        stored.step(0.01), restored.step(0.01)
+    assert first.any() and torch.equal(first, second)

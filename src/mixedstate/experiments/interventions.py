@@ -82,8 +82,11 @@ def intervene(
     """
     run = run if isinstance(run, Run) else load_run(run)
     process, depth = run.process, run.config.context
-    network = run.network() if network is None else network if isinstance(network, Network) else load_network(network)
-    network = as_network(network, None, len(process.symbols), run.results["network"].get("start_token"))
+    if network is None:
+        network = run.network()
+    else:
+        loaded = network if isinstance(network, Network) else load_network(network)
+        network = as_network(loaded, None, len(process.symbols), run.results["network"].get("start_token"))
     assert depth
     sites = [site] if site else list(network.widths())
     check_known(sites, network.widths(), "site")
@@ -124,7 +127,7 @@ def _measure(
     truth, own = process.beliefs(sample).reshape(sample.size, -1), process.next_tokens(tokens)[:, position:]
     untouched, rows = predictions(network, tokens), []
     for site in sites:
-        values = fitted[site].flatten(0, 1).double().numpy()
+        values = fitted[site].flatten(0, 1).cpu().double().numpy()
         probe = fit_probe(values, truth, groups=np.arange(sample.size) // sample.shape[1])
         # Regressing the activations on the probe's reading gives the directions along which they move when
         # the belief does. The probe reads a move along them exactly, and moving to the mean is LEACE.
