@@ -47,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         cause = error.__cause__
         print(f"mixedstate: {first_fault(cause) if isinstance(cause, ValidationError) else error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        return 141
     except OSError as error:
         print(f"mixedstate: {error}. Mend that, and give the same command again.", file=sys.stderr)
         return 1

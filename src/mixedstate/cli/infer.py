@@ -31,5 +31,5 @@ def infer(
     result = inference.infer(
         file, symbols=symbols, dimension=dimension, max_dimension=max_dimension, letters=letters, seed=seed
     )
-    print(result, flush=True)
+    print(f"{result}\n", end="", flush=True)  # in one write, so that a pipe which then closes cannot stop the saving
     print("Saved", *result.save(out or Path("inferred", file.resolve().stem)), sep="\n  ")

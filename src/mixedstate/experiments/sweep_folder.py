@@ -85,7 +85,9 @@ class Sweep:
             for key in _COLUMNS:
                 values = [score[key] for score in scores if score[key] is not None]
                 mean, margin = mean_and_margin(values) if values else (None, 0)
-                rows[-1].append(("" if mean is None else f"{mean:.2g}") + (f" ± {margin:.2g}" if margin else ""))
+                rows[-1].append(
+                    ("" if mean is None else f"{mean:.2g}") + (f" ± {margin / mean:.0%}" if margin and mean else "")
+                )
         return rows
 
     def claims(self) -> summary.Table:
