@@ -48,9 +48,9 @@ def given_contexts(process: GHMM, tokens: np.ndarray) -> Contexts:
 
 def atypicality(contexts: Contexts) -> float | None:
     """The nats a token by which the sequences are more surprising than the process's own, if that is no chance."""
-    later = np.flatnonzero(contexts.parents >= 0)
-    if contexts.sequences is None or not len(later):
+    if contexts.sequences is None or contexts.depth == 1:
         return None
+    later = np.flatnonzero(contexts.parents >= 0)
     before, weights = contexts.parents[later], contexts.probabilities[later] / (contexts.depth - 1)
     surprises = -np.log(np.maximum(contexts.next_token, 1e-300))
     surprises -= entropy(contexts.next_token)[:, None]

@@ -33,15 +33,16 @@ def page(text: str, pictures: Sequence[Picture]) -> dict[str, str]:
     """{MIME type: content}: the text above the pictures, and a lone picture on its own too."""
     style = "max-width:min(100%,900px);vertical-align:top"
     images = "".join(f'<img src="{data_url(content, kind)}" style="{style}">' for kind, content in pictures)
-    alone = {kind: (b64encode(content) if kind == PNG else content).decode() for kind, content in pictures}
-    return {"text/plain": text, "text/html": f"<pre>{escape(text)}</pre>{images}"} | (
-        alone if len(pictures) == 1 else {}
-    )
+    shown = {"text/plain": text, "text/html": f"<pre>{escape(text)}</pre>{images}"}
+    if len(pictures) == 1:
+        kind, content = pictures[0]
+        shown[kind] = (b64encode(content) if kind == PNG else content).decode()
+    return shown
 
 
 def bundle(thing: Any) -> dict[str, str]:
     """Without pygraphviz, the belief geometry stands in for a state diagram."""
-    text, alone = str(thing), isinstance(thing, GHMM | MixedStates | Contexts)
+    text, alone = str(thing), isinstance(thing, GHMM | MixedStates)
     if isinstance(thing, Contexts):
         return page(text, [_still(geometry_figure(thing))])
     try:

@@ -38,8 +38,12 @@ def _named(make: Callable[_Parameters, GHMM]) -> Callable[_Parameters, GHMM]:
 
     @functools.wraps(make)
     def named(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> GHMM:
-        given = signature.bind(*args, **kwargs).arguments
-        values: Any = {key: parse_number(value) if isinstance(value, str) else value for key, value in given.items()}
+        values: Any = signature.bind(*args, **kwargs).arguments
+        for key, value in values.items():
+            try:
+                values[key] = parse_number(value) if isinstance(value, str) else value
+            except ValueError as error:
+                raise ValueError(f"In {make.__name__}, {key}: {error}") from None
         process = make(**values)  # type: ignore[call-arg]
         changed = ", ".join(
             f"{key}={float(value):g}" for key, value in values.items() if value != signature.parameters[key].default

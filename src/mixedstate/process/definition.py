@@ -14,7 +14,7 @@ FORMAT = 1
 
 _COMMON = ("format", "name", "symbols", "initial", "plot_axes", "components")
 _FORMS = {"edges": ("states",), "transitions": ("states", "final"), "kraus": ("tolerance",)}
-_OWN = ("states", "final", "tolerance")  # the keys that only some forms take
+_OWN = tuple(dict.fromkeys(key for keys in _FORMS.values() for key in keys))
 _EDGE = ("from", "symbol", "to", "probability")
 _SYNONYMS = {"matrices": "transitions", "start": "initial", "p": "probability"}
 

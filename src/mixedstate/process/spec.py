@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mixedstate.process import catalog
-from mixedstate.process.arithmetic import parse_number
 from mixedstate.process.composition import mixture, product
 from mixedstate.process.files import SUFFIXES, load_process
 from mixedstate.process.ghmm import GHMM
@@ -61,8 +60,5 @@ def with_parameters(spec: str, parameters: Mapping[str, object]) -> GHMM:
                 problem = f"is given {key} twice" if key in seen else f"has no parameter {given.strip()!r:.40}"
                 raise ValueError(f"{name} {problem}. Write {name}:{','.join(f'{key}=...' for key in known)}")
             seen.add(key)
-            try:
-                values[key] = parse_number(value) if isinstance(value, str) else value
-            except ValueError as error:
-                raise ValueError(f"In {name}, {key}: {error}") from None
+            values[key] = value
     return make(**values)

@@ -10,7 +10,7 @@ import numpy.typing as npt
 from mixedstate.process.equivalence import equivalent
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.stationary import TOLERANCE, without_dust
-from mixedstate.process.validation import check_size, real_array, whole_number
+from mixedstate.process.validation import check_size, listed, real_array, whole_number
 
 _MAX_CONDITION = 1e6
 
@@ -51,7 +51,7 @@ def restart(process: GHMM, start: npt.ArrayLike | str) -> GHMM:
     """The process started from a belief, or from the state of this name."""
     if isinstance(start, str):
         if start not in process.states or not process.final[state := process.states.index(start)]:
-            known = ", ".join([name for name, end in zip(process.states, process.final, strict=True) if end][:12])
+            known = listed([name for name, end in zip(process.states, process.final, strict=True) if end])
             raise ValueError(f"{process.name} cannot start in a state named {start!r}. Give a belief, or: {known}.")
         start = np.eye(process.dimension)[state] / process.final[state]
     return process.replace(initial=start)

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixedstate.process.bloch import bloch_basis
 from mixedstate.process.learning import cone
 from mixedstate.process.learning.evidence import Evidence
-from mixedstate.process.learning.families import HiddenMarkov, Instrument, Signed, instrument_basis
+from mixedstate.process.learning.families import HiddenMarkov, Instrument, Signed, real_coordinates
 from mixedstate.process.learning.forest import MIDWAY, ROOTS, START, Forest, Model
 from mixedstate.process.learning.refine import refine
 from mixedstate.process.quantum import from_kraus
@@ -118,12 +117,12 @@ class Search:
 
     def _qutrit(self, dimension: int) -> Candidate:
         """No change of basis is known that takes a spectral estimate to a qutrit's, so the starts are random."""
-        basis, summary = instrument_basis(dimension), self.evidence.summary
+        whole, summary = dimension == 9, self.evidence.summary
+        kept = np.arange(9) if whole else real_coordinates(3)
         fits: list[Model] = []
         while not fits or (len(fits) < _QUTRIT_STARTS and self.misfit(min(fits, key=summary.loss)) > 0):
-            rows = self.random.normal(size=(3 * self.symbols, 3, 2)) @ [1, 1j * np.iscomplexobj(basis)]
+            rows = self.random.normal(size=(3 * self.symbols, 3, 2)) @ [1, 1j * whole]
             process = from_kraus(np.linalg.qr(rows)[0].reshape(-1, 3, 3), np.eye(3) / 3)
-            kept = np.flatnonzero(~bloch_basis(3).imag.any((1, 2)) | np.iscomplexobj(basis))
             model = Model(process.transitions[:, kept][..., kept], np.eye(dimension)[[0] * ROOTS], process.final[kept])
             fits.append(self._fit(QUTRIT, summary, model, 0.1))
         return self._polished(QUTRIT, min(fits, key=summary.loss))
