@@ -132,6 +132,7 @@ def test_options_come_from_a_configuration_or_are_said_to_be_assumed(tmp_path):
     for network in (ms.load_network(tmp_path / "both.pt"), ms.load_network(weights, config=tmp_path / "cfg.json")):
         assert torch.equal(network(TOKENS), expected(TOKENS)) and "assumed" not in network.about
     assert "relu" in ms.load_network(weights).about["assumed"]
+    assert "relu" in ms.load_network(weights, config={"epochs": 3}).about["assumed"]
     for option in ({"parallel_attn_mlp": True}, {"attn_scale": 8.0}, {"positional_embedding_type": "shortformer"}):
         with pytest.raises(ValueError, match=next(iter(option))):
             ms.load_network(weights, config=option)

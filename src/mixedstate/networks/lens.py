@@ -100,7 +100,7 @@ def from_lens(
     with torch.no_grad():
         own = {key: value for key, value in weights.items() if not key.endswith((".mask", ".IGNORE"))}
         fill_weights(dict(_lens_views(network)), own, "HookedTransformer")
-    if not config:
+    if "act_fn" not in config:  # a file's "config" may be about training alone
         network.about = {"assumed": f"{activation}, norm {norm} and TransformerLens's other defaults"}
     return network
 
