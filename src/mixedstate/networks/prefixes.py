@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from mixedstate.networks.tree_attention import TreeAttention
+from mixedstate.networks.trees.attention import TreeAttention
+from mixedstate.networks.trees.cells import CELLS
+from mixedstate.networks.trees.recurrence import TreeRecurrence
 from mixedstate.process.contexts import Contexts
 
 _SHORT = 12  # tokens, up to which attention is cheaper node by node even if few are shared
@@ -61,7 +63,7 @@ class Prefixes:
     @cached_property
     def levels(self) -> list[tuple[slice, Tensor | None]]:
         """For each position, its nodes, and the place of each one's parent among those of the one before."""
-        starts = [*self.paths[:, 0].tolist(), len(self)]
+        starts = self._starts
         return [
             (
                 slice(starts[at], starts[at + 1]),
@@ -95,8 +97,26 @@ class Prefixes:
         ):
             return TreeAttention.apply(qkv, self._lineage, scale).flatten(1)
         q, k, v = self.spread(qkv).permute(2, 1, 3, 0, 4)  # each [sequence, head, position, d]
-        mixed = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale)
+        mixed = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale)
         return self.pick(mixed.permute(2, 0, 1, 3).flatten(2))
+
+    def recur(self, layer: nn.RNNBase, inputs: Tensor) -> Tensor:
+        """One of torch's single recurrent layers: [node, width] -> each node's hidden state."""
+        if self.shared and inputs.is_cpu and inputs.dtype == torch.float32 and layer.mode in CELLS:
+            weight_ih, weight_hh, bias_ih, bias_hh = layer.all_weights[0]
+            driven = nn.functional.linear(inputs, weight_ih, bias_ih)
+            return TreeRecurrence.apply(driven, weight_hh, bias_hh, layer.mode, self._parents, self._starts)
+        return self.pick(layer(self.spread(inputs))[0])
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """The first node of each position, and then the number of nodes."""
+        return [*self.paths[:, 0].tolist(), len(self)]
+
+    @cached_property
+    def _parents(self) -> np.ndarray:
+        """[node]. That of a first token is the number of nodes."""
+        return np.r_[np.full(self._starts[1], len(self)), self.paths[:-1][self.new[1:]]].astype(np.uint32)
 
     @cached_property
     def _lineage(self) -> np.ndarray:

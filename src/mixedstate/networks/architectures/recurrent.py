@@ -33,10 +33,8 @@ class Recurrent(Network):
         values = sites["input"]
         for number, layer in enumerate(self.layers, 1):
             site = f"layer{number}"
-            if edit or (prefixes.bushy and len(prefixes) > 64 * prefixes.context_length):
-                values = _by_level(layer, site, values, prefixes, edit)
-            else:  # one call on whole sequences beats many small ones, though it repeats shared prefixes
-                values = prefixes.pick(layer(prefixes.spread(values))[0])
+            assert isinstance(layer, nn.RNNBase)
+            values = _by_level(layer, site, values, prefixes, edit) if edit else prefixes.recur(layer, values)
             sites[site] = values
         return self.output(values), sites
 
@@ -55,8 +53,8 @@ class Recurrent(Network):
         )
 
 
-def _by_level(layer: nn.Module, site: str, inputs: Tensor, prefixes: Prefixes, edit: Edit | None) -> Tensor:
-    """Take one step from each node's parent, a position at a time."""
+def _by_level(layer: nn.Module, site: str, inputs: Tensor, prefixes: Prefixes, edit: Edit) -> Tensor:
+    """Take one step from each node's parent, and edit the result, a position at a time."""
     outputs: list[Tensor] = []
     cell = None
     for nodes, parents in prefixes.levels:
@@ -66,5 +64,5 @@ def _by_level(layer: nn.Module, site: str, inputs: Tensor, prefixes: Prefixes, e
             state = hidden if cell is None else (hidden, cell.index_select(1, parents))
         output, state = layer(inputs[None, nodes], state)
         cell = state[1] if isinstance(state, tuple) else None
-        outputs.append(edit(site, output[0], nodes) if edit else output[0])
+        outputs.append(edit(site, output[0], nodes))
     return torch.cat(outputs)

@@ -3,8 +3,7 @@
 import math
 import time
 from dataclasses import asdict, replace
-from functools import partial
-from typing import Any
+from functools import partial, reduce
 
 import numpy as np
 import torch
@@ -40,8 +39,6 @@ class Trainer:
         self._running: list[float] = []
         self._unread: list[Tensor] = []  # the latest losses, which wait on the device
         self._parameters = [p for p in network.parameters() if p.requires_grad]
-        for parameter in self._parameters:
-            parameter.grad = torch.zeros_like(parameter, memory_format=torch.contiguous_format)
         exact, device = recipe.targets == "exact", network.device
         self._batches = (
             TreeBatches(contexts, device)
@@ -107,9 +104,9 @@ class Trainer:
 
         @torch.no_grad()
         def update(group: list[Tensor], optimizer: Soap | Adam) -> None:
-            totals: list[Any] = [parameter.grad for parameter in group]
-            for number, part in enumerate(gradients):
-                (torch._foreach_add_ if number else torch._foreach_copy_)(totals, [part[p] for p in group])
+            totals = reduce(torch._foreach_add, ([part[p] for p in group] for part in gradients))  # type: ignore[arg-type]
+            for parameter, total in zip(group, totals, strict=True):
+                parameter.grad = total.contiguous()
             if decay := rate * self.recipe.weight_decay:  # apart from the gradient, and so from the optimiser's moments
                 for parameter in group:
                     parameter.mul_(1 - decay * (parameter.dim() > 1))

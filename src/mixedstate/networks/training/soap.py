@@ -5,13 +5,12 @@ matrix is cut into square tiles and all tiles are stacked, so a step is a dozen 
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from itertools import product
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
-_TILE = 64
+_TILE = 32
 _MEAN, _SQUARE, _COVARIANCE = 0.94, 0.91, 0.983  # what each running average keeps in a step
 _LOOK_AHEAD = 0.05  # the share of the newest gradient in a step, as in Nesterov's method
 _REFRESH, _FIRST_REFRESHES = 10, (2, 3, 5, 8, 12)
@@ -26,6 +25,11 @@ def tile_side(parameters: Sequence[Tensor]) -> int:
     return math.ceil(width / math.ceil(width / _TILE)) if width > _TILE else _TILE
 
 
+def _padded(place: Tensor) -> tuple[int, int]:
+    """The shape of the matrix that [tile row, side, tile column, side] makes."""
+    return place.shape[0] * place.shape[1], place.shape[2] * place.shape[3]
+
+
 class Soap:
     """Matrices get SOAP and vectors plain Adam. `scales` multiplies the rate of the parameters in it."""
 
@@ -34,30 +38,23 @@ class Soap:
         self._lay_out(side or tile_side(parameters))
 
     def _lay_out(self, side: int) -> None:
-        parameters, scales = self._parameters, self._scales
-        matrices, self._vectors = ([p for p in parameters if (p.dim() > 1) == wanted] for wanted in (True, False))
+        """One flat buffer has the tiles of each matrix, row by row and padded with zeros, and then the vectors."""
+        matrices, vectors = ([p for p in self._parameters if (p.dim() > 1) == wanted] for wanted in (True, False))
         self._side = side = min(side, max((max(p.flatten(1).shape) for p in matrices), default=1))
-        self._cuts = [
-            (p, (slice(row, row + side), slice(column, column + side)))
-            for p in matrices
-            for row, column in product(*(range(0, size, side) for size in p.flatten(1).shape))
-        ]
-        first = parameters[0]
-        self._tiled = len(self._cuts) * side**2
-        self._gradient, self._update = first.new_zeros(2, self._tiled + sum(p.numel() for p in self._vectors))
-        self._addresses: list[int] = []
-        self._follow_parameters()
-        self._gradients, self._updates = self._places(self._gradient), self._places(self._update)
-        owners = [*(p for p, _ in self._cuts), *self._vectors]
-        self._rates = torch.zeros_like(self._update)
-        for owner, piece in zip(owners, self._places(self._rates), strict=True):
-            piece.fill_(scales.get(owner, 1.0))
-        sides = (2, len(self._cuts), side, side)  # [left or right, tile, side, side]
-        self._spare = first.new_zeros(sides)  # fresh memory for each product would cost more than the product
+        shapes = [(*(math.ceil(size / side) for size in p.flatten(1).shape), side, side) for p in matrices]
+        self._tiled, first = sum(map(math.prod, shapes)), self._parameters[0]
+        self._buffer = first.new_zeros(self._tiled + sum(p.numel() for p in vectors))
+        spans = iter(self._buffer.split([*map(math.prod, shapes), *map(Tensor.numel, vectors)]))
+        self._places = {p: next(spans).view(shape).transpose(1, 2) for p, shape in zip(matrices, shapes, strict=True)}
+        self._places |= {p: next(spans).view(p.shape) for p in vectors}
+        sides = (2, self._tiled // side**2, side, side)  # [left or right, tile, side, side]
+        # Fresh memory for each product would cost more than the product.
+        self._scratch = first.new_zeros(self._tiled + len(self._buffer))
+        self._spare = self._scratch[: 2 * self._tiled].view(sides)
         self._state = {
             "step": torch.zeros((), dtype=torch.float64),
-            "mean": torch.zeros_like(self._gradient),
-            "square": torch.zeros_like(self._gradient),
+            "mean": torch.zeros_like(self._buffer),
+            "square": torch.zeros_like(self._buffer),
             "basis": torch.eye(side).to(first).expand(sides).contiguous(),
             "covariance": first.new_zeros(sides),  # like the two moments, it is kept in the basis
         }
@@ -70,21 +67,6 @@ class Soap:
         for name, value in state.items():
             self._state[name].copy_(value)
 
-    def _follow_parameters(self) -> None:
-        """Keep views of the parameters and their gradients. cuDNN moves an RNN's weights whenever it flattens them."""
-        addresses = [t.data_ptr() for p in self._parameters for t in (p, p.grad) if t is not None]
-        if addresses != self._addresses:
-            self._addresses, self._pieces = addresses, self._cut(lambda p: p.detach())
-            self._given = self._cut(lambda p: torch.zeros_like(p) if p.grad is None else p.grad)
-
-    def _cut(self, take: Callable[[Tensor], Tensor]) -> list[Tensor]:
-        return [*(take(p).view(len(p), -1)[at] for p, at in self._cuts), *(take(p).view(-1) for p in self._vectors)]
-
-    def _places(self, flat: Tensor) -> list[Tensor]:
-        """Where each piece of a parameter lies in a flat buffer. A tile at a matrix's edge is not full."""
-        places = [*self._tiles(flat), *flat[self._tiled :].split([p.numel() for p in self._vectors])]
-        return [place[tuple(map(slice, piece.shape))] for place, piece in zip(places, self._pieces, strict=True)]
-
     def _tiles(self, flat: Tensor) -> Tensor:
         return flat[: self._tiled].view(-1, self._side, self._side)
 
@@ -94,21 +76,26 @@ class Soap:
         step = int(state["step"].add_(1))
         if step % _REFRESH == 0 or step in _FIRST_REFRESHES:
             self._refresh(state)
-        gradient, update, (left, right) = self._gradient, self._update, state["basis"]
-        tiles = self._tiles(gradient).zero_()
-        self._follow_parameters()
-        torch._foreach_copy_(self._gradients, self._given)
+        for parameter, place in self._places.items():
+            given = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            if given.numel() < place.numel():
+                (rows, columns), given = _padded(place), given.flatten(1)
+                given = torch.nn.functional.pad(given, (0, columns - given.shape[1], 0, rows - len(given)))
+            place.copy_(given.reshape(place.shape))
+        gradient, tiles, (left, right) = self._buffer, self._tiles(self._buffer), state["basis"]
         torch.bmm(torch.bmm(left.mT, tiles, out=self._spare[0]), right, out=tiles)
         if step % 2 == 0 or step < 2 * _REFRESH:
             self._accumulate(state["covariance"], tiles, whiten=step > 3)
         state["mean"].lerp_(gradient, 1 - _MEAN)
         state["square"].mul_(_SQUARE).addcmul_(gradient, gradient, value=1 - _SQUARE)
-        torch.sqrt(state["square"], out=update).add_(1e-12)
-        torch.div(gradient.lerp_(state["mean"], 1 - _LOOK_AHEAD), update, out=update)
-        torch.bmm(torch.bmm(left, self._tiles(update), out=self._spare[0]), right.mT, out=self._tiles(update))
-        update.mul_(self._rates)
+        sizes = torch.add(state["square"], 1e-24, out=self._scratch[: len(gradient)])
+        gradient.lerp_(state["mean"], 1 - _LOOK_AHEAD).mul_(sizes.rsqrt_())
+        torch.bmm(torch.bmm(left, tiles, out=self._spare[0]), right.mT, out=tiles)
         rate *= (1 - _SQUARE**step) ** 0.5 / (1 - _MEAN**step)
-        torch._foreach_add_(self._pieces, self._updates, alpha=-rate)
+        for parameter, update in self._places.items():
+            if parameter.numel() < update.numel():
+                update = update.reshape(_padded(update))[: len(parameter), : parameter[0].numel()]
+            parameter.view(update.shape).add_(update, alpha=-rate * self._scales.get(parameter, 1.0))
 
     def _accumulate(self, covariance: Tensor, tiles: Tensor, whiten: bool) -> None:
         rows = columns = tiles
