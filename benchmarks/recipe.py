@@ -21,7 +21,7 @@ import mixedstate as ms
 from mixedstate.experiments.run.plan import blank_network, plan_run
 from mixedstate.networks.evaluation import Capture
 from mixedstate.networks.training.loop import Trainer
-from mixedstate.probes.regression.pseudoinverse import spans
+from mixedstate.probes.regression.columns import spans
 
 NETWORKS = ("transformer", "lstm", "gru", "rnn")
 SAMPLED = {"targets": "sampled", "optimizer": "adam", "context": 8}

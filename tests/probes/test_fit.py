@@ -5,11 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mixedstate as ms
-from mixedstate.probes.cosines import cosine_r2
+from mixedstate.probes.cosines import cosine_r2, cosine_sums
 from mixedstate.probes.regression import factor, threads
+from mixedstate.probes.regression.columns import Columns
 from mixedstate.probes.regression.fitter import regress
 from mixedstate.probes.regression.folds import split_rows, thin
-from mixedstate.probes.regression.pseudoinverse import CUTOFFS, Columns
+from mixedstate.probes.regression.pseudoinverse import CUTOFFS
 
 
 def problem(rows=300, width=25, seed=0):
@@ -104,7 +105,8 @@ def test_cosines_over_all_pairs():
     predicted = true + 0.3 * random.normal(size=true.shape)
     units = [x / np.linalg.norm(x, axis=1, keepdims=True) for x in (true, predicted)]
     assert_allclose(
-        cosine_r2(true, predicted), np.corrcoef([(u @ u.T)[np.triu_indices(60, 1)] for u in units])[0, 1] ** 2
+        cosine_r2([cosine_sums(true[:9], predicted[:9]), cosine_sums(true[9:], predicted[9:])]),
+        np.corrcoef([(u @ u.T)[np.triu_indices(60, 1)] for u in units])[0, 1] ** 2,
     )
 
 

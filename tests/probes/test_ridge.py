@@ -8,8 +8,8 @@ import mixedstate as ms
 from mixedstate.experiments.run.contexts import given_contexts
 from mixedstate.experiments.run.truth import truth_of
 from mixedstate.probes.intervals import ratio_and_interval
+from mixedstate.probes.regression.columns import Columns
 from mixedstate.probes.regression.folds import split_long
-from mixedstate.probes.regression.pseudoinverse import Columns
 from mixedstate.probes.regression.ridge import PENALTIES, Ridge
 
 LONG = np.arange(400) >= 300

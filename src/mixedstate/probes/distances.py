@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from mixedstate.probes.regression.columns import Columns
 from mixedstate.probes.regression.fit import affine
 from mixedstate.probes.regression.folds import Split, thin
-from mixedstate.probes.regression.pseudoinverse import Columns
 from mixedstate.probes.regression.ridge import PENALTIES, Ridge
 from mixedstate.probes.targets import Truth
 

@@ -11,9 +11,9 @@ from mixedstate._base.checks import check_finite
 from mixedstate.probes.controls import CONTROLS, tokens_worth, unresolved
 from mixedstate.probes.distances import Pairs
 from mixedstate.probes.paper import PAPER_TARGET, paper_scores, within_sequence
+from mixedstate.probes.regression.columns import Columns, spans
 from mixedstate.probes.regression.fitter import check_width
 from mixedstate.probes.regression.folds import Keeper, Split, split_long
-from mixedstate.probes.regression.pseudoinverse import Columns, spans
 from mixedstate.probes.regression.ridge import Reading, Ridge
 from mixedstate.probes.scores import (
     BeliefScores,

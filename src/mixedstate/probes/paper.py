@@ -5,17 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixedstate.probes.cosines import cosine_pairs, cosine_r2
+from mixedstate.probes.cosines import cosine_pairs, cosine_r2, cosine_sums
 from mixedstate.probes.intervals import mean_and_margin
+from mixedstate.probes.regression.columns import Columns, spans
 from mixedstate.probes.regression.fit import affine
-from mixedstate.probes.regression.fitter import regress
+from mixedstate.probes.regression.fitter import regress_whole
 from mixedstate.probes.regression.folds import FOLDS, fold_count, split_rows, thin
-from mixedstate.probes.regression.pseudoinverse import Columns, explained, spans
+from mixedstate.probes.regression.pseudoinverse import explained
+from mixedstate.probes.regression.threads import side_by_side
 from mixedstate.probes.targets import Truth, spread
 
 PAPER_ORDER = 3
 PAPER_TARGET = f"markov_{PAPER_ORDER}"
-_PAIRS, _ROWS_AT_ONCE = 4000, 8192
+_PAIRS, _ROWS_AT_ONCE = 4000, 2048
 _SEQUENCES, _FEWEST = 10, 100
 
 
@@ -32,20 +34,27 @@ def paper_scores(truth: Truth, activations: np.ndarray, sites: Mapping[str, int]
         targets[PAPER_TARGET] = truth.markov[PAPER_ORDER]
     folds, (count, width) = fold_count(*activations.shape), activations.shape
     rows, weights = thin(truth.weights, count if sites or folds == FOLDS else 20 * width, seed)  # for a wide control
-    batches = ((some, activations[some]) for some in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1))
     split = split_rows(np.bincount(rows, weights, count), seed, count=folds)
-    regression = regress(batches, targets, split, seed)
+    regression = regress_whole(activations, targets, split, seed)
     found = PaperScores({}, {}, {})
     for name, target in targets.items():
         coefficients, found.scores[name] = regression.fit(name)
         if sites:
-            predicted = affine(activations, coefficients)
-            found.scores[name]["cosine_r2"] = cosine_r2(target[:], predicted)
-            found.cosines[name] = cosine_pairs(target[:], predicted, _PAIRS, seed)
+            found.scores[name]["cosine_r2"], found.cosines[name] = _cosines(target, activations, coefficients, seed)
     for site, columns in spans(sites).items():
         alone = regression.restrict(columns) if len(sites) > 1 else regression
         found.sites[site] = {name: alone.fit(name)[1] for name in targets}
     return found
+
+
+def _cosines(target: Columns, activations: np.ndarray, coefficients: np.ndarray, seed: int) -> tuple[float, np.ndarray]:
+    def pair(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return target[rows], affine(activations[rows], coefficients)
+
+    count, width = activations.shape
+    blocks = np.array_split(np.arange(count), count // _ROWS_AT_ONCE + 1)
+    sums = side_by_side(lambda rows: cosine_sums(*pair(rows)), blocks, width)
+    return cosine_r2(sums), cosine_pairs(pair, count, _PAIRS, seed)
 
 
 def within_sequence(truth: Truth, activations: np.ndarray) -> dict[str, Any]:

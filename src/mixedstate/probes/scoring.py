@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from mixedstate.probes.intervals import ratio_and_interval
+from mixedstate.probes.regression.columns import Columns, spans
 from mixedstate.probes.regression.folds import Split
-from mixedstate.probes.regression.pseudoinverse import Columns, explained, spans
+from mixedstate.probes.regression.pseudoinverse import explained
 from mixedstate.probes.regression.ridge import Reading
 from mixedstate.probes.targets import Truth
 
@@ -39,12 +40,15 @@ class Scorer:
     def __init__(self, truth: Truth, targets: Mapping[str, Columns]) -> None:
         self._long, self._targets = truth.long, targets
         self._groups = np.unique(truth.groups[truth.long], return_inverse=True)[1]
+        self._constants: dict[tuple[str, bytes], list[np.ndarray]] = {}
 
     def _sums(self, weights: np.ndarray, name: str, *errors: np.ndarray) -> list[np.ndarray]:
         """[group] each: the weight, the error of the best constant, and then these errors."""
-        weights = weights * self._long
-        parts = [1, self._targets[name].deviations(weights), *errors]
-        return [np.bincount(self._groups, (weights * part)[self._long]) for part in parts]
+        scored = weights[self._long]
+        if (key := (name, scored.tobytes())) not in self._constants:
+            deviations = self._targets[name].deviations(weights * self._long)[self._long]
+            self._constants[key] = [np.bincount(self._groups, part) for part in (scored, scored * deviations)]
+        return [*self._constants[key], *(np.bincount(self._groups, scored * part[self._long]) for part in errors)]
 
     def __call__(self, reading: Reading, name: str, probe: Reading | None = None) -> dict[str, Any]:
         """The fields of `Scores` for one target. If this is a control's reading, give the `probe`'s too."""

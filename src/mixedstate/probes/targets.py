@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mixedstate.probes.regression.pseudoinverse import Columns
+from mixedstate.probes.regression.columns import Columns
 from mixedstate.process.ghmm import GHMM
 from mixedstate.process.links import own_tokens
 from mixedstate.process.operators import Operators

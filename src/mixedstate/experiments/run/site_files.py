@@ -9,7 +9,7 @@ import numpy as np
 
 from mixedstate.networks.evaluation import Capture
 from mixedstate.probes.evidence import probe_columns
-from mixedstate.probes.regression.pseudoinverse import spans
+from mixedstate.probes.regression.columns import spans
 from mixedstate.probes.targets import Activations, Batch
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from mixedstate.experiments.analyses.targets import Targets, target_values
 from mixedstate.networks.prefixes import lineage
 from mixedstate.probes.controls import RECENT, TABLE_LENGTHS
+from mixedstate.probes.regression.columns import Columns
 from mixedstate.probes.regression.folds import thin
-from mixedstate.probes.regression.pseudoinverse import Columns
 from mixedstate.probes.targets import Truth
 from mixedstate.process.constructors.factored import Factored
 from mixedstate.process.constructors.markov import markov_beliefs, stationary

@@ -27,7 +27,9 @@ class TreeRecurrence(torch.autograd.Function):
         recurrent[-1], state[:, -1] = bias, 0
         arrays = parents, _by_gate(recurrent, width), _by_gate(gates, width), state.numpy()
         given, turned = _by_gate(driven, width), weight.T.contiguous()
-        for (first, last), hidden, out in zip(pairwise(starts), *_by_position(starts, state[0], recurrent), strict=True):
+        for (first, last), hidden, out in zip(
+            pairwise(starts), *_by_position(starts, state[0], recurrent), strict=True
+        ):
             CELLS[mode][0](first, last, *arrays, given)
             if last < nodes:
                 torch.addmm(bias, hidden, turned, out=out)

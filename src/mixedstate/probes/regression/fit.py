@@ -10,9 +10,9 @@ import numpy.typing as npt
 
 from mixedstate._base.checks import as_numbers, check_finite
 from mixedstate._base.errors import InputError
+from mixedstate.probes.regression.columns import Columns
 from mixedstate.probes.regression.fitter import check_width, regress
 from mixedstate.probes.regression.folds import split_rows
-from mixedstate.probes.regression.pseudoinverse import Columns
 from mixedstate.probes.regression.threads import blas_threads_for
 
 _ROWS_AT_ONCE = 4096

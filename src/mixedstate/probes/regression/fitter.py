@@ -6,14 +6,17 @@ import numpy as np
 
 from mixedstate._base.checks import check_finite
 from mixedstate._base.errors import InputError
+from mixedstate.probes.regression.columns import Columns
 from mixedstate.probes.regression.factor import Factor
 from mixedstate.probes.regression.folds import Keeper, Split, thin
-from mixedstate.probes.regression.pseudoinverse import Columns, Regression, with_constant
+from mixedstate.probes.regression.moments import Design, factor_of
+from mixedstate.probes.regression.pseudoinverse import Regression, with_constant
 from mixedstate.probes.regression.threads import side_by_side
 
 MAX_COLUMNS = 8192
 _DISTANCE_ROWS = 10_000  # mean distance cannot be read from a factor; past this many rows it is estimated
-_PENDING_BYTES = 2**24
+_PENDING_BYTES, _ROWS_AT_ONCE = 2**24, 8192
+_TALL = 20  # rows a column
 
 
 class Fitter:
@@ -65,6 +68,24 @@ def regress(
     for rows, activations in batches:
         fitter.add(rows, activations)
     return fitter.finish()
+
+
+def regress_whole(activations: np.ndarray, targets: Mapping[str, Columns], split: Split, seed: int) -> Regression:
+    """As `regress`, for activations that are all in memory. Many float32 rows are summed, which is faster."""
+    rows, (_, width) = np.flatnonzero(split.weights), activations.shape
+    if activations.dtype != np.float32 or len(rows) < _TALL * width:
+        blocks = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+        return regress(((some, activations[some]) for some in blocks), targets, split, seed)
+    design, wanted = Design(activations, int(split.weights.argmax())), list(targets.values())
+
+    def factor(fold: int) -> Factor:
+        members = rows[split.folds[rows] == fold]
+        squares = np.concatenate([target.squares(members, split.weights) for target in wanted])
+        return factor_of(design.moments(members, split.weights, wanted), design.origin, squares)
+
+    sample = Keeper(*thin(split.weights, _DISTANCE_ROWS, seed))
+    sample.activations = activations[sample.rows]
+    return Regression(side_by_side(factor, range(split.fold_count), width), targets, split, sample, slice(None))
 
 
 def check_width(width: int) -> None:

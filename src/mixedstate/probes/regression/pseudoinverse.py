@@ -8,52 +8,13 @@ from operator import add
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csc_array
 
+from mixedstate.probes.regression.columns import Columns, spans
 from mixedstate.probes.regression.factor import Factor
 from mixedstate.probes.regression.folds import Keeper, Split
 from mixedstate.probes.regression.threads import side_by_side
 
 CUTOFFS = np.sort(np.r_[1e-15, 1e-10, 1e-5, np.logspace(-8, -3, 50)])[::-1]  # a tie goes to the largest
-
-
-@dataclass(frozen=True)
-class Columns:
-    """What a probe is asked for: `table[index]` without the memory, or `table` itself."""
-
-    table: np.ndarray
-    index: np.ndarray | None = None  # [row]
-
-    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
-        return self.table[rows if self.index is None else self.index[rows]]
-
-    @property
-    def width(self) -> int:
-        return self.table.shape[1]
-
-    def products(self, rows: np.ndarray, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        """inputs^T diag(weights) self[rows]. Where the table is short, rows that share an entry are added first."""
-        if self.index is None or len(self.table) >= len(rows):
-            return inputs.T @ (self[rows] * weights[:, None])
-        entries = (weights, self.index[rows] % len(self.table), np.arange(len(rows) + 1))
-        return (csc_array(entries, (len(self.table), len(rows))) @ inputs).T @ self.table
-
-    @cached_property
-    def extent(self) -> float:
-        """The squared diagonal of the box that holds all rows."""
-        return float(np.square(np.ptp(self.table, axis=0)).sum())
-
-    def deviations(self, weights: np.ndarray) -> np.ndarray:
-        """[row]: the squared distance from the weighted mean."""
-        index = np.arange(len(self.table)) if self.index is None else self.index % len(self.table)
-        mean = np.bincount(index, weights, len(self.table)) @ self.table / weights.sum()
-        return np.square(self.table - mean).sum(1)[index]
-
-
-def spans(widths: Mapping[str, int], start: int = 0) -> dict[str, slice]:
-    """The columns of each of some named blocks that lie side by side."""
-    edges = list(accumulate(widths.values(), initial=start))
-    return {name: slice(*edges[at : at + 2]) for at, name in enumerate(widths)}
 
 
 def explained(error: float, spread: float) -> float:
