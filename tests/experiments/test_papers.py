@@ -21,7 +21,7 @@ TINY = {
 @pytest.fixture
 def here(monkeypatch, tmp_path):
     """Runs in this program, without their own pictures."""
-    monkeypatch.setattr(entry, "run_here", lambda jobs, *_: list(map(attempt, jobs)))
+    monkeypatch.setattr(entry.Workers, "run", lambda _, jobs, __: list(map(attempt, jobs)))
     monkeypatch.setattr(ms.Run, "draw", lambda run: (run.path / "report.html").touch())
     monkeypatch.setattr("mixedstate.experiments.run.contexts._SAMPLED_ROWS", 2000)
     monkeypatch.setattr("mixedstate.experiments.run.contexts.TREE_LIMIT", 5000)

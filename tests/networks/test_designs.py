@@ -124,8 +124,10 @@ def test_networks_without_attention_say_so():
 @pytest.fixture
 def no_workers(monkeypatch):
     """Jobs reach `attempt` as JSON, as they do in a worker, without the cost of starting one."""
-    monkeypatch.setattr(entry, "draw_sweep", lambda _: None)
-    monkeypatch.setattr(entry, "run_here", lambda jobs, *_: [attempt(job) for job in json.loads(json.dumps(jobs))])
+    monkeypatch.setattr(entry, "draw_sweep", lambda *_: None)
+    monkeypatch.setattr(
+        entry.Workers, "run", lambda _, jobs, __: [attempt(job) for job in json.loads(json.dumps(jobs))]
+    )
 
 
 def test_a_sweep_varies_the_design(no_workers):

@@ -1,7 +1,8 @@
 """The paper's Figures 2 to 8, from a grid of runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,21 +38,21 @@ class Cell:
 Grid = Mapping[tuple[str, str], Cell]  # by (process, network)
 
 
-def paper_figures(grid: Grid) -> Iterator[tuple[str, Figure]]:
-    """Each figure for which the grid has cells, by its file name."""
+def paper_figures(grid: Grid) -> Iterator[tuple[str, Callable[[], Figure]]]:
+    """How to make each figure for which the grid has cells, by its file name."""
 
     def rows(processes: Sequence[str], networks: Sequence[str]) -> list[str]:
         return [process for process in processes if all((process, network) in grid for network in networks)]
 
     if main := rows(_MAIN_PROCESSES, _MAIN_NETWORKS):
-        yield "figure2", _geometries(grid, main, _MAIN_NETWORKS)
+        yield "figure2", partial(_geometries, grid, main, _MAIN_NETWORKS)
     if "bloch_walk" in main:
-        yield "figure3", _emergence([grid["bloch_walk", network] for network in _MAIN_NETWORKS])
+        yield "figure3", partial(_emergence, [grid["bloch_walk", network] for network in _MAIN_NETWORKS])
     if main:
-        yield "figure4", _cosines(grid, main)
+        yield "figure4", partial(_cosines, grid, main)
     for number, network in enumerate(("transformer", "lstm", "rnn", "gru"), 5):
         if processes := rows(list(PROCESS_NAMES), [network]):
-            yield f"figure{number}", _geometries(grid, processes, [network])
+            yield f"figure{number}", partial(_geometries, grid, processes, [network])
 
 
 @styled

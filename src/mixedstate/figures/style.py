@@ -34,6 +34,7 @@ _SETTINGS: Any = {
     "font.size": 9,
     "text.color": INK,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # or each drawing measures every label to place it
     "axes.labelcolor": INK,
     "axes.edgecolor": MUTED,
     "axes.linewidth": 0.7,
@@ -45,6 +46,8 @@ _SETTINGS: Any = {
     "ytick.labelcolor": INK,
     "legend.frameon": False,
     "legend.fontsize": 8,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "figure.facecolor": "white",
     "pdf.fonttype": 42,
 }
@@ -83,6 +86,9 @@ def log_scale(axis: matplotlib.axis.Axis) -> None:
 @styled
 def render(figure: Figure, kind: str = "png", dpi: int = DPI) -> bytes:
     """The bytes of a PNG, PDF or SVG file."""
+    if engine := figure.get_layout_engine():  # savefig would draw everything twice, for each file
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     buffer = BytesIO()
     figure.savefig(buffer, format=kind, dpi=dpi)
     return buffer.getvalue()

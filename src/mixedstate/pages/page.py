@@ -50,9 +50,9 @@ class Explored(NamedTuple):
 
 
 def save_figure(figure: Figure, stem: Path, kinds: Sequence[str] = ("png", "pdf"), dpi: int = DPI) -> str:
-    """Write the files, and return the PNG as a data URL."""
+    """Write the files, the PNG last, and return it as a data URL."""
     contents = {kind: render(figure, kind, dpi) for kind in kinds}
-    for kind, content in contents.items():
+    for kind, content in reversed(contents.items()):
         write_atomically(stem.with_suffix(f".{kind}"), content)
     return data_url(contents["png"])
 

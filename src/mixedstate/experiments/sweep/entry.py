@@ -9,12 +9,12 @@ from mixedstate.experiments.folders import is_vacant, locked, slug
 from mixedstate.experiments.run.folder import REPORT, RESULTS, Run
 from mixedstate.experiments.run.plan import Plan
 from mixedstate.experiments.run.progress import progress_bar
-from mixedstate.experiments.sweep.folder import MANIFEST, Sweep
+from mixedstate.experiments.sweep.folder import ERROR, MANIFEST, Sweep
 from mixedstate.experiments.sweep.grid import Grid, expand, read_grid
-from mixedstate.experiments.sweep.pool import count_workers, run_here
+from mixedstate.experiments.sweep.pool import Workers, count_workers
 from mixedstate.experiments.sweep.report import draw_sweep
 from mixedstate.experiments.sweep.slurm import check_slurm, run_on_slurm
-from mixedstate.experiments.sweep.worker import ERROR, attempt
+from mixedstate.experiments.sweep.worker import attempt
 from mixedstate.networks.architectures.table import ARCHITECTURES
 from mixedstate.results.files import read_json, write_json
 lazy from mixedstate.experiments.probe.entry import probe
@@ -102,7 +102,7 @@ def carry_out(grid: Grid, path: Path, workers: int | None, slurm: bool, progress
             jobs.append({"path": str(folder.resolve()), "settings": plan.settings.model_dump()})
         return jobs
 
-    with locked(path), progress_bar(progress) as bar:
+    with locked(path), progress_bar(progress) as bar, Workers(1 if slurm else workers or 1) as pool:
         write_json(path / MANIFEST, {"runs": grid.rows} | ({"paper": grid.paper} if grid.paper else {}))
         task = bar.add_task("sweep", total=len(grid.rows), note="")
 
@@ -114,9 +114,8 @@ def carry_out(grid: Grid, path: Path, workers: int | None, slurm: bool, progress
         if slurm:
             run_on_slurm(pending, grid.slurm, path / "slurm", tick)
         elif jobs := pending():
-            assert workers
             if shared := [job for job in jobs if Path(job["path"]).name not in own]:
-                run_here(shared, workers, tick)
+                pool.run(shared, tick)
             for job in jobs:  # a module's code is only in this program
                 if plan := own.get(Path(job["path"]).name):
                     attempt(job, plan)
@@ -129,7 +128,7 @@ def carry_out(grid: Grid, path: Path, workers: int | None, slurm: bool, progress
             tick()
         bar.update(task, description="drawing")
         done = Sweep(path)
-        draw_sweep(done)
+        draw_sweep(done, pool.help_with)
     return done
 
 

@@ -8,14 +8,13 @@ from typing import Any
 
 from mixedstate.experiments.papers.claims import claims_table
 from mixedstate.experiments.run.folder import REPORT, RESULTS, Run
-from mixedstate.experiments.sweep.worker import ERROR
 from mixedstate.pages import tables
 from mixedstate.probes.intervals import geometric_interval
 from mixedstate.results.files import read_json
 lazy from mixedstate.experiments.papers.paper import Paper, paper_table
 lazy from mixedstate.experiments.papers.table import named_paper
 
-MANIFEST = "sweep.json"
+MANIFEST, ERROR = "sweep.json", "error.txt"
 _COLUMNS = {
     "excess": "Excess loss",
     "heldout_rmse": "Held-out RMSE",

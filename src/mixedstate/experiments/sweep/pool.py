@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from mixedstate._base.checks import whole_number
 from mixedstate._base.cores import usable_cores
@@ -32,41 +32,64 @@ def count_workers(devices: Iterable[str], asked: int | None) -> int:
     return usable_cores(_RUNS_PER_GPU * gpu_count()) if on_gpu else usable_cores()
 
 
-def run_here(jobs: Sequence[Mapping[str, Any]], workers: int, finished: Callable[[], None]) -> None:
-    """Attempt every job, on `workers` processes that share out the cores and the GPUs."""
-    workers = min(workers, len(jobs))
-    environment = _ALLOCATOR | os.environ | dict.fromkeys(_THREAD_SETTINGS, str(max(usable_cores() // workers, 1)))
-    waiting, started = deque(jobs), []
+class Workers:
+    """Up to `count` programs that share out the cores and the GPUs. They start when needed, and last until exit."""
 
-    def serve(slot: int) -> None:
-        worker = None
-        with suppress(IndexError):
-            while job := waiting.popleft():
-                worker = worker or subprocess.Popen(
-                    [sys.executable, "-P", "-m", "mixedstate.experiments.sweep.worker"],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    bufsize=0,
-                    env=environment,
-                    # Ctrl-C goes to the sweep alone, which stops its workers: on POSIX, and on Windows.
-                    start_new_session=True,
-                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-                )
-                started.append(worker)
-                assert worker.stdin and worker.stdout
-                with suppress(OSError):  # the worker has died, which Windows reports as an invalid argument
-                    worker.stdin.write(json.dumps({**job, "worker": slot}).encode() + b"\n")
-                if not worker.stdout.readline():
-                    worker = None
-                finished()
+    def __init__(self, count: int) -> None:
+        self._count, self._waiting = count, deque[Mapping[str, Any]]()
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._alive: dict[int, subprocess.Popen[bytes]] = {}
+        self._threads = ThreadPoolExecutor(count)
 
-    pool = ThreadPoolExecutor(workers)
-    try:
-        list(pool.map(serve, range(workers)))
-    finally:
-        waiting.clear()
-        for worker in set(started):
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._waiting.clear()
+        for worker in self._started:
             worker.kill()
-        pool.shutdown()
-        for worker in set(started):
+        self._threads.shutdown()
+        for worker in self._started:
             worker.communicate()
+
+    def run(self, jobs: Sequence[Mapping[str, Any]], finished: Callable[[], None]) -> None:
+        """Attempt every job."""
+        count = min(self._count, len(jobs))
+        environment = _ALLOCATOR | os.environ | dict.fromkeys(_THREAD_SETTINGS, str(max(usable_cores() // count, 1)))
+        self._share(jobs, range(count), finished, environment)
+
+    def help_with(self, jobs: Sequence[Mapping[str, Any]]) -> None:
+        """Attempt jobs that are not worth starting a program for, on those that are running, if there are several."""
+        if len(self._alive) > 1:
+            self._share(jobs, list(self._alive), lambda: None, None)
+
+    def _share(
+        self, jobs: Sequence[Mapping[str, Any]], slots: Iterable[int], finished: Callable[[], None], environment: Any
+    ) -> None:
+        def serve(slot: int) -> None:
+            with suppress(IndexError):
+                while (environment or slot in self._alive) and (job := self._waiting.popleft()):
+                    worker = self._alive.pop(slot, None) or self._start(environment)
+                    assert worker.stdin and worker.stdout
+                    with suppress(OSError):  # the worker has died, which Windows reports as an invalid argument
+                        worker.stdin.write(json.dumps({**job, "worker": slot}).encode() + b"\n")
+                    if worker.stdout.readline():
+                        self._alive[slot] = worker
+                    finished()
+
+        self._waiting.extend(jobs)
+        list(self._threads.map(serve, slots))
+
+    def _start(self, environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", "mixedstate.experiments.sweep.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            env=environment,
+            # Ctrl-C goes to the sweep alone, which stops its workers: on POSIX, and on Windows.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        self._started.append(worker)
+        return worker

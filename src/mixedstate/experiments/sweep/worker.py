@@ -1,4 +1,4 @@
-"""One run of a sweep, in a program of its own. Run as a module, it takes jobs as lines of JSON."""
+"""The runs and figures of a sweep, in a program of their own. Run as a module, it takes jobs as lines of JSON."""
 
 import gc
 import json
@@ -15,9 +15,9 @@ lazy from mixedstate.experiments.run.folder import Run
 lazy from mixedstate.experiments.run.pipeline import execute
 lazy from mixedstate.experiments.run.plan import Plan, plan_run
 lazy from mixedstate.experiments.settings import Settings
+lazy from mixedstate.experiments.sweep.folder import ERROR
+lazy from mixedstate.experiments.sweep.pictures import drawings_in
 lazy from mixedstate.networks.devices import choose_device
-
-ERROR = "error.txt"
 
 
 def attempt(job: dict[str, Any], plan: Plan | None = None) -> None:
@@ -53,7 +53,11 @@ def serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        attempt(json.loads(jobs.get()))
+        if "figure" in (job := json.loads(jobs.get())):
+            with suppress(Exception):  # the sweep then draws it, and reports the fault
+                drawings_in(job["path"])[job["figure"]].save()
+        else:
+            attempt(job)
         print(file=replies, flush=True)
 
 
