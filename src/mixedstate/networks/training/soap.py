@@ -6,6 +6,7 @@ matrix is cut into square tiles and all tiles are stacked, so a step is a dozen 
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 
 import torch
 from torch import Tensor
@@ -28,6 +29,24 @@ def tile_side(parameters: Sequence[Tensor]) -> int:
 def _padded(place: Tensor) -> tuple[int, int]:
     """The shape of the matrix that [tile row, side, tile column, side] makes."""
     return place.shape[0] * place.shape[1], place.shape[2] * place.shape[3]
+
+
+def _tiled(gradient: Tensor | None, place: Tensor) -> Tensor:
+    if gradient is None:
+        return torch.zeros_like(place)
+    if gradient.numel() < place.numel():
+        (rows, columns), gradient = _padded(place), gradient.flatten(1)
+        gradient = torch.nn.functional.pad(gradient, (0, columns - gradient.shape[1], 0, rows - len(gradient)))
+    return gradient if gradient.shape == place.shape else gradient.reshape(place.shape)
+
+
+def _aligned(parameter: Tensor, update: Tensor) -> tuple[Tensor, Tensor]:
+    """Both in one shape. No view of a parameter is kept, since cuDNN moves an RNN's whenever it flattens them."""
+    if parameter.shape == update.shape:
+        return parameter, update
+    if parameter.numel() == update.numel() and parameter.is_contiguous():
+        return parameter.view(update.shape), update
+    return parameter, update.reshape(_padded(update))[: len(parameter), : parameter[0].numel()].reshape(parameter.shape)
 
 
 class Soap:
@@ -76,12 +95,8 @@ class Soap:
         step = int(state["step"].add_(1))
         if step % _REFRESH == 0 or step in _FIRST_REFRESHES:
             self._refresh(state)
-        for parameter, place in self._places.items():
-            given = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
-            if given.numel() < place.numel():
-                (rows, columns), given = _padded(place), given.flatten(1)
-                given = torch.nn.functional.pad(given, (0, columns - given.shape[1], 0, rows - len(given)))
-            place.copy_(given.reshape(place.shape))
+        places = list(self._places.values())  # each call of torch's lets another thread take the GIL, so they are few
+        torch._foreach_copy_(places, [_tiled(p.grad, place) for p, place in self._places.items()])
         gradient, tiles, (left, right) = self._buffer, self._tiles(self._buffer), state["basis"]
         torch.bmm(torch.bmm(left.mT, tiles, out=self._spare[0]), right, out=tiles)
         if step % 2 == 0 or step < 2 * _REFRESH:
@@ -92,10 +107,8 @@ class Soap:
         gradient.lerp_(state["mean"], 1 - _LOOK_AHEAD).mul_(sizes.rsqrt_())
         torch.bmm(torch.bmm(left, tiles, out=self._spare[0]), right.mT, out=tiles)
         rate *= (1 - _SQUARE**step) ** 0.5 / (1 - _MEAN**step)
-        for parameter, update in self._places.items():
-            if parameter.numel() < update.numel():
-                update = update.reshape(_padded(update))[: len(parameter), : parameter[0].numel()]
-            parameter.view(update.shape).add_(update, alpha=-rate * self._scales.get(parameter, 1.0))
+        torch._foreach_mul_(places, [rate * self._scales.get(p, 1.0) for p in self._places])
+        torch._foreach_sub_(*zip(*starmap(_aligned, self._places.items()), strict=True))
 
     def _accumulate(self, covariance: Tensor, tiles: Tensor, whiten: bool) -> None:
         rows = columns = tiles
