@@ -91,6 +91,13 @@ def test_spare_states_of_larger_models_are_removed_in_any_basis(seed, random_hmm
     assert minimize(disguised(padded, seed)).dimension == 30
 
 
+@pytest.mark.parametrize("symbols", [2, 3])
+def test_round_off_in_a_large_dense_basis_is_not_taken_for_directions(symbols):
+    random = np.random.default_rng(1)
+    core = GHMM(random.dirichlet(np.ones(200 * symbols), 200).reshape(200, symbols, 200).swapaxes(0, 1))
+    assert minimize(change_basis(mixture([core, core]), random.normal(size=(400, 400)))).dimension == 200
+
+
 def test_a_dimension_that_rounding_decides_is_refused():
     fading = [catalog.coin(0.5 + 10.0**-power) for power in range(1, 17)]
     with pytest.raises(ms.InputError, match="round-off"):

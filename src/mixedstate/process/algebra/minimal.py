@@ -16,6 +16,7 @@ from mixedstate.process.stationary import fixed_vectors
 
 _NOISE = 4e-16  # the round-off of a row, in the units in which strengths are measured
 _SURE = 1e-9  # a direction this strong is real, however the entries were computed
+_ALIKE = 1e-7  # how far round-off can split an eigenvalue, or tilt its space
 _GAP = 100  # between the weakest direction kept and the strongest one dropped
 
 
@@ -32,8 +33,8 @@ def _scales(matrices: np.ndarray) -> np.ndarray:
     return np.maximum(np.maximum(matrices.max((1, 2)), -matrices.min((1, 2))), 1e-300)
 
 
-def _span(start: np.ndarray, matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal rows that span start @ (every product), and gaps[k]: how much weaker all after row k are.
+def _span(start: np.ndarray, matrices: np.ndarray) -> tuple[np.ndarray, list[float]]:
+    """Orthonormal rows that span start @ (every product); the strength of each, and then of what is left.
 
     A weak direction is known poorly, and its error can pass for another direction. So a jittered twin of the
     computation runs alongside, and each candidate is scaled down until the twins differ by round-off alone.
@@ -57,7 +58,7 @@ def _span(start: np.ndarray, matrices: np.ndarray) -> tuple[np.ndarray, np.ndarr
         turn, values, directions = np.linalg.svd(pool[0], full_matrices=False)
         missing = size - basis.shape[1]
         if values[missing - 1 : missing].max(initial=0) > _SURE:
-            return np.r_[basis[0], directions[:missing]], _gaps([*strengths, *values[:missing], _NOISE])
+            return np.r_[basis[0], directions[:missing]], [*strengths, *values[:missing], _NOISE]
         if values[0] < _NOISE * (10 + len(turn) ** 0.5):
             rest = max(values[0], _NOISE)
             break
@@ -67,12 +68,33 @@ def _span(start: np.ndarray, matrices: np.ndarray) -> tuple[np.ndarray, np.ndarr
         pool = pool[:, values[clear:] > 3 * _NOISE]
         frontier = np.linalg.solve(np.linalg.cholesky(frontier @ frontier.mT), frontier)
         basis, strengths = np.concatenate([basis, frontier], axis=1), [*strengths, *values[:clear]]
-    return basis[0], _gaps([*strengths, rest])
+    return basis[0], [*strengths, rest]
 
 
 def _gaps(strengths: list[float]) -> np.ndarray:
+    """[k]: how much weaker all after row k are."""
     kept, dropped = np.minimum.accumulate(strengths[:-1]), np.maximum.accumulate(strengths[:0:-1])[::-1]
     return kept / dropped * (dropped < _SURE)
+
+
+def _spectral_span(start: np.ndarray, matrices: np.ndarray) -> np.ndarray | None:
+    """The span of `start`'s parts in the eigenspaces of a random sum of the matrices, if it is closed and not all.
+
+    In a large dense basis, round-off grows with each token until it passes for real directions. Here it does not grow.
+    """
+    matrices, random = matrices / _scales(matrices)[:, None, None], np.random.default_rng(0)
+    values, right = np.linalg.eig(np.tensordot(random.normal(size=len(matrices)), matrices, 1))
+    distances = np.abs(values - values[:, None]) / max(np.abs(values).max(), 1e-300)
+    if ((distances > _ALIKE) & (distances < _ALIKE * _GAP)).any():  # round-off would decide which are equal
+        return None
+    parts = np.unique(distances <= _ALIKE, axis=0) @ ((start @ right)[:, None] * np.linalg.pinv(right))
+    sizes = np.linalg.norm(parts, axis=1)
+    parts = (parts / np.maximum(sizes, 1e-300)[:, None])[sizes > _SURE * sizes.max()]
+    if len(parts) >= len(start):
+        return None
+    basis = np.linalg.svd(parts.real + parts.imag, full_matrices=False)[2]  # the parts come in conjugate pairs
+    images = np.concatenate([start[None] / np.linalg.norm(start), *basis @ matrices])
+    return basis if np.abs(images - images @ basis.T @ basis).max() < _ALIKE else None
 
 
 def _refined(basis: np.ndarray, start: np.ndarray, matrices: np.ndarray) -> np.ndarray:
@@ -122,10 +144,15 @@ def _echelon(basis: np.ndarray, snap: float) -> tuple[np.ndarray, list[int]]:
 
 def _real_part(start: np.ndarray, matrices: np.ndarray, bold: bool) -> tuple[np.ndarray, list[int]]:
     """The span in echelon form. It ends at the first clear gap if `bold`, and otherwise at the last."""
-    basis, gaps = _span(start, matrices)
-    if not len(clear := np.flatnonzero(gaps >= _GAP)):
+    basis, strengths = _span(start, matrices)
+    clear = np.flatnonzero(_gaps(strengths) >= _GAP) + 1
+    size = clear[0 if bold else -1] if len(clear) else len(start) + 1
+    doubtful = bold and min(strengths[:size]) < _SURE
+    if doubtful and (other := _spectral_span(start, matrices)) is not None and len(other) < size:
+        basis, size = other, len(other)
+    if size > len(start):
         raise InputError("The directions fade into the round-off.")
-    return _echelon(_refined(basis[: clear[0 if bold else -1] + 1], start, matrices), 1e-10 if bold else 1e-14)
+    return _echelon(_refined(basis[:size], start, matrices), 1e-10 if bold else 1e-14)
 
 
 def _basis_after(process: GHMM, to_minimal: np.ndarray, bold: bool) -> np.ndarray | None:
