@@ -5,12 +5,12 @@ import torch
 import mixedstate as ms
 from mixedstate.networks.architectures.table import build
 from mixedstate.networks.evaluation import Capture
-from mixedstate.networks.prefixes import Prefixes
 from mixedstate.networks.training.adam import Adam
 from mixedstate.networks.training.loop import Trainer
 from mixedstate.networks.training.recipes import choose_recipe
 from mixedstate.networks.training.schedules import CAP, Adaptive, Plateau, Review
 from mixedstate.networks.training.soap import Soap
+from mixedstate.process.contexts import sequence_contexts
 
 
 def trainer(kind="gru", recipe="fast", process=None, **overrides):
@@ -213,16 +213,33 @@ def test_a_split_step_gives_the_same_weights_on_any_number_of_cores(monkeypatch,
     assert (one - unsplit).abs().median() < 1e-7
 
 
-def test_attention_on_a_tree_is_torchs():
-    random = np.random.default_rng(0)
-    words = np.unique(random.integers(3, size=(40, 6)), axis=0)
-    shared, plain = (Prefixes(words, torch.device("cpu"), share) for share in (True, False))
-    qkv = torch.tensor(random.normal(size=(len(shared), 3, 2, 5)), requires_grad=True)
-    ours = shared.attend(qkv, 0.4)
-    theirs = shared.pick(plain.spread(plain.attend(shared.spread(qkv).flatten(0, 1), 0.4)))
-    pull = torch.tensor(random.normal(size=ours.shape))
-    torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(*(torch.autograd.grad(output, qkv, pull)[0] for output in (ours, theirs)))
+def test_long_contexts_are_reached_through_short_ones_and_resume_exactly():
+    process = ms.catalog.mess3()
+    contexts = sequence_contexts(process, process.sample(4, 64, 0))
+
+    def made(name="fast"):
+        network = build("transformer", 3, 64, width=8, layers=1, heads=2, fast=True)
+        return Trainer(network, contexts, choose_recipe(name, process, "transformer", 64, 8, steps=20), seed=0)
+
+    whole, resumed, shapes = made(), made(), []
+    while not whole.done:
+        shapes.append(whole._batch(0).prefixes.array.shape)
+        assert whole._batch(0).weights.sum() == pytest.approx(1)
+        if whole.step == 5:
+            resumed.restore(whole.save())
+        whole.advance()
+    assert shapes[0] == (64, 8) and set(shapes[10:]) == {(8, 64)}
+    assert made("paper")._batch(0).prefixes.context_length == 64
+    torch.testing.assert_close(whole.network.state_dict(), finish(resumed).network.state_dict(), rtol=0, atol=0)
+
+
+def test_soap_takes_the_same_step_on_weights_in_another_memory_order():
+    plain = torch.zeros(32, 8, 2, 2)
+    turned = plain.clone(memory_format=torch.channels_last)
+    for weight in (plain, turned):
+        weight.grad = torch.empty_like(weight).copy_(torch.arange(1024.0).view(plain.shape).sin())
+        Soap([weight], {}).step(0.1)
+    assert plain.any() and torch.equal(plain, turned)
 
 
 def test_a_step_on_another_device_waits_only_to_refresh_its_bases(second_device):

@@ -17,6 +17,8 @@ from mixedstate.networks.spec import NetworkSpec
 # (site, activations [node, width], the nodes that they belong to) -> the activations to continue with
 Edit = Callable[[str, Tensor, slice], Tensor]
 
+LONG_CONTEXT = 64  # tokens, from which the fast recipe trains a built-in network on shorter sequences first
+
 
 class Network(nn.Module):
     """A causal model of sequences over `symbols` tokens that reads at most `window` of them."""

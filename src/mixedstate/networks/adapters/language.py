@@ -34,25 +34,30 @@ class LanguageModel(Network):
         stacks = (part for part in model.get_decoder().modules() if isinstance(part, nn.ModuleList))
         depth = getattr(text, "num_hidden_layers", None)
         self._stacks = [stack for stack in stacks if len(stack) == depth][:1]  # in a list, so not a second child
+        self._cut = False
         for name, part in list(model.named_modules()):
             if type(part).__name__ == "NewGELUActivation":  # the same function in one pass, and not in eight
                 model.set_submodule(name, nn.GELU("tanh"))
 
     def trace(self, prefixes: Prefixes, edit: Edit | None = None) -> tuple[Tensor, dict[str, Tensor]]:
         tokens = prefixes.sequences
-        first: dict[str, Any] = {}
+        seen: dict[nn.Module, tuple[Any, ...]] = {}
 
-        def note(_layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
-            first.update(inputs=inputs, output=output[0] if isinstance(output, tuple) else output)
+        def note(layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+            seen[layer] = inputs, output[0] if isinstance(output, tuple) else output
 
+        ends = [stack[at] for stack in self._stacks for at in (0, -1)]
         with ExitStack() as hooks:
-            for stack in self._stacks:
-                hooks.enter_context(stack[0].register_forward_hook(note))
+            for layer in set(ends):
+                hooks.enter_context(layer.register_forward_hook(note))
             mask = torch.ones_like(tokens)
             output = self.model(tokens, attention_mask=mask, output_hidden_states=True, use_cache=False)
         states = list(output.hidden_states)
-        if states[0] is first.get("output"):  # Mamba and RWKV omit the embedding, and list the last layer twice
-            states = [first["inputs"][0], *states[:-2], states[-1]]
+        first, last = (seen.get(layer, (None, None)) for layer in ends or [self, self])
+        if states[0] is first[1]:  # Mamba and RWKV omit the embedding, and list the last layer twice
+            states = [first[0][0], *states[:-2], states[-1]]
+        if self._cut:  # the layer that is now last has no norm after it
+            states[-1] = last[1]
         sites = {}
         for number, state in enumerate(states):
             state = state.movedim(0, 2).flatten(2) if state.dim() == 4 else state  # Gemma 3n's parallel streams
@@ -63,9 +68,10 @@ class LanguageModel(Network):
         return foreign_patterns(self.model, prefixes.sequences)
 
     def cut_after(self, sites: Sequence[str]) -> None:
-        last = max(map(list(self.widths()).index, sites))
+        count = max(*map(list(self.widths()).index, sites), 1)
         for stack in self._stacks:
-            del stack[last + 1 :]  # one more stays, since the last layer's site comes after the final norm
+            self._cut |= count < len(stack)
+            del stack[count:]
 
     def untrained(self, seed: int) -> Network:
         with torch.random.fork_rng(devices=[]):

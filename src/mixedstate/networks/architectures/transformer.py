@@ -1,6 +1,7 @@
 """A transformer with a norm before each sub-layer. Its defaults are App. E.2's: learned positions, LayerNorm, ReLU."""
 
 import copy
+import math
 from collections.abc import Callable, Collection
 from functools import partial
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mixedstate.networks.architectures.rotary import Rotary
-from mixedstate.networks.base import Edit, Network
+from mixedstate.networks.base import LONG_CONTEXT, Edit, Network
 from mixedstate.networks.prefixes import Prefixes
 
 Activation = Callable[[], nn.Module]
@@ -24,6 +25,13 @@ _FAST_VECTOR_RATE = 0.75
 
 def _by_ending(table: dict[str, float], name: str) -> float:
     return next((value for end, value in table.items() if name.endswith(end)), 1.0)
+
+
+def _waves(window: int, width: int) -> Tensor:
+    """[position, width]: sines and cosines of unit variance, so that what is learned at one position suits the next."""
+    rates = torch.logspace(math.log10(0.8 * math.pi), math.log10(math.pi / 2 / window), (width + 1) // 2)
+    angles = torch.arange(window)[:, None] * rates
+    return 2**0.5 * torch.cat([angles.sin(), angles.cos()], 1)[:, :width]
 
 
 class Gate(nn.Module):
@@ -155,6 +163,8 @@ class Transformer(Network):
                 module.reset_parameters()
             if fast and isinstance(module, nn.Linear) and name.endswith("qkv"):
                 module.weight.view(3, -1).mul_(torch.tensor(_FAST_ATTENTION_GAINS)[:, None])
+        if fast and self.position and len(self.position.weight) >= LONG_CONTEXT:
+            self.position.weight.copy_(_waves(*self.position.weight.shape) * deviation * _FAST_GAINS["position"])
 
     def rate_scales(self) -> dict[Tensor, float]:
         return {

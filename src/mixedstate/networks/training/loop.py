@@ -3,19 +3,19 @@
 import math
 import time
 from dataclasses import asdict, replace
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mixedstate._base.errors import InputError
-from mixedstate.networks.base import Network
+from mixedstate.networks.base import LONG_CONTEXT, Network
 from mixedstate.networks.devices import computing, one_thread_each, usable_threads
 from mixedstate.networks.evaluation import Capture
 from mixedstate.networks.storage import load_weights, pack, unpack
 from mixedstate.networks.training.adam import Adam
-from mixedstate.networks.training.batches import TreeBatches, sampled_batch
+from mixedstate.networks.training.batches import Batch, TreeBatches, sampled_batch
 from mixedstate.networks.training.recipes import Recipe
 from mixedstate.networks.training.schedules import Review
 from mixedstate.networks.training.soap import Soap, tile_side
@@ -40,11 +40,8 @@ class Trainer:
         self._unread: list[Tensor] = []  # the latest losses, which wait on the device
         self._parameters = [p for p in network.parameters() if p.requires_grad]
         exact, device = recipe.targets == "exact", network.device
-        self._batches = (
-            TreeBatches(contexts, device)
-            if exact and contexts.sequences is None
-            else partial(sampled_batch, contexts.process, contexts.depth, exact, device)
-        )
+        self._tree = TreeBatches(contexts, device) if exact and contexts.sequences is None else None
+        self._short_first = network.spec.kind == "architecture" and recipe.growth > 1 and contexts.depth >= LONG_CONTEXT
         work = sum(p.numel() for p in self._parameters) * recipe.batch * contexts.depth
         splits = network.thread_safe and device.type == "cpu"
         parts = 2 ** max(math.ceil(math.log2(work / _PART)), 1) if splits and work > _WHOLE else 1
@@ -80,10 +77,19 @@ class Trainer:
         self.seconds += time.perf_counter() - started
         return record and record | {"seconds": round(self.seconds, 3)}
 
+    def _batch(self, part: int) -> Batch:
+        random, recipe, contexts = np.random.default_rng([self._seed, self.step]), self.recipe, self._contexts
+        size, length = recipe.batch_at(self.step), contexts.depth
+        if self._tree:
+            return self._tree(size, random, part, self._parts)
+        if self._short_first:
+            size, length = recipe.short_first(self.step, self.schedule.end, length)
+        exact = recipe.targets == "exact"
+        return sampled_batch(contexts.process, length, exact, self.network.device, size, random, part, self._parts)
+
     def _gradients(self, part: int) -> tuple[Tensor, dict[Tensor, Tensor]]:
         """One part's share of the excess loss, and of its gradient."""
-        random = np.random.default_rng([self._seed, self.step])
-        batch = self._batches(self.recipe.batch_at(self.step), random, part, self._parts)
+        batch = self._batch(part)
         logits = self.network.trace(batch.prefixes)[0]
         # In float64, since a trained network's excess is below float32's round-off of the loss.
         logs = (logits.cpu() if logits.is_mps else logits).double().log_softmax(-1)

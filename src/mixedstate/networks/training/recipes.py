@@ -9,6 +9,7 @@ from mixedstate.process.constructors import catalog
 from mixedstate.process.ghmm import GHMM
 
 PAPER_EPOCHS = 20_000
+_FIRST_LENGTH, _LENGTHENING = 8, 400  # tokens, and the steps in which they grow to a long context
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,12 @@ class Recipe:
     def batch_at(self, step: int) -> int:
         """Noise matters more as the loss falls, so the fast recipe's batches grow, from step 100."""
         return int(self.batch * min(max(step / 100, 1), self.growth))
+
+    def short_first(self, step: int, end: int, context_length: int) -> tuple[int, int]:
+        """The batch and the length for a long context: as many tokens in ever longer sequences, and then more."""
+        progress = min(step / min(_LENGTHENING, end / 2), 1)
+        length = round(_FIRST_LENGTH * (context_length / _FIRST_LENGTH) ** progress)
+        return self.batch_at(step // 5) * context_length // length, length
 
     def schedule(self) -> Schedule:
         if self.name == "paper":
