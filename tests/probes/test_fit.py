@@ -8,7 +8,7 @@ import mixedstate as ms
 from mixedstate.probes.cosines import cosine_r2, cosine_sums
 from mixedstate.probes.regression import factor, threads
 from mixedstate.probes.regression.columns import Columns
-from mixedstate.probes.regression.fitter import regress, regress_whole
+from mixedstate.probes.regression.fitter import fit_whole, regress
 from mixedstate.probes.regression.folds import split_rows, thin
 from mixedstate.probes.regression.pseudoinverse import CUTOFFS
 
@@ -138,8 +138,8 @@ def test_bad_input_is_named(arguments, message):
 
 
 @pytest.mark.parametrize("offset", [0, 30])
-@pytest.mark.parametrize("noise", [0, 1e-4])
-def test_sums_of_float32_rows_score_as_their_qr_does(offset, noise):
+@pytest.mark.parametrize("noise", [0, 1e-4, 1e-2])
+def test_sums_of_float32_rows_score_as_their_qr_does(offset, noise, monkeypatch):
     random = np.random.default_rng(0)
     hidden, hot = random.normal(size=(4000, 12)), random.integers(4, size=4000)
     mixed = (hidden * np.logspace(0, -5, 12)) @ random.normal(size=(12, 30))  # the last target is in a weak direction
@@ -149,7 +149,10 @@ def test_sums_of_float32_rows_score_as_their_qr_does(offset, noise):
         "table": Columns(random.normal(size=(5, 2)), np.minimum(hot + (hidden[:, 0] > 1), 4)),
     }
     split = split_rows(random.random(4000) ** 8, 0)
-    summed, decomposed = (regress_whole(values, targets, split, 0) for values in (x, x.astype(float)))
+    decomposed = fit_whole(x.astype(float), targets, split, 0)[1]
+    if noise > 1e-3:  # the sums must then serve alone
+        monkeypatch.delattr("mixedstate.probes.regression.fitter.regress")
+    summed = fit_whole(x, targets, split, 0)[1]
     for name in targets:
-        ours, theirs = (regression.fit(name)[1] for regression in (summed, decomposed))
+        ours, theirs = (fits[name][1] for fits in (summed, decomposed))
         assert_allclose(*([scores["rmse"], scores["heldout_distance"]] for scores in (ours, theirs)), rtol=2e-3)

@@ -9,7 +9,7 @@ from mixedstate.probes.cosines import cosine_pairs, cosine_r2, cosine_sums
 from mixedstate.probes.intervals import mean_and_margin
 from mixedstate.probes.regression.columns import Columns, spans
 from mixedstate.probes.regression.fit import affine
-from mixedstate.probes.regression.fitter import regress_whole
+from mixedstate.probes.regression.fitter import fit_whole
 from mixedstate.probes.regression.folds import FOLDS, fold_count, split_rows, thin
 from mixedstate.probes.regression.pseudoinverse import explained
 from mixedstate.probes.regression.threads import side_by_side
@@ -35,10 +35,10 @@ def paper_scores(truth: Truth, activations: np.ndarray, sites: Mapping[str, int]
     folds, (count, width) = fold_count(*activations.shape), activations.shape
     rows, weights = thin(truth.weights, count if sites or folds == FOLDS else 20 * width, seed)  # for a wide control
     split = split_rows(np.bincount(rows, weights, count), seed, count=folds)
-    regression = regress_whole(activations, targets, split, seed)
+    regression, fits = fit_whole(activations, targets, split, seed)
     found = PaperScores({}, {}, {})
     for name, target in targets.items():
-        coefficients, found.scores[name] = regression.fit(name)
+        coefficients, found.scores[name] = fits[name]
         if sites:
             found.scores[name]["cosine_r2"], found.cosines[name] = _cosines(target, activations, coefficients, seed)
     for site, columns in spans(sites).items():

@@ -11,6 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+_intrinsic: Any = intrinsic  # its annotations count the first argument, which callers do not give
 _FLAGS = ("contract", "reassoc")
 
 
@@ -23,7 +24,7 @@ def _run(context: Any, builder: Any, signature: Any, values: Any, argument: int)
     return address, builder.load(address, align=1)
 
 
-@intrinsic
+@_intrinsic
 def dot(_: Any, lanes: Any, x: Any, x_start: Any, y: Any, y_start: Any) -> Any:
     """x . y"""
 
@@ -36,7 +37,7 @@ def dot(_: Any, lanes: Any, x: Any, x_start: Any, y: Any, y_start: Any) -> Any:
     return x.dtype(lanes, x, types.intp, y, types.intp), generate
 
 
-@intrinsic
+@_intrinsic
 def add_multiple(_: Any, lanes: Any, x: Any, x_start: Any, y: Any, y_start: Any, factor: Any) -> Any:
     """x += y * factor"""
 

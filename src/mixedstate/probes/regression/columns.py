@@ -29,7 +29,7 @@ class Columns:
     index: np.ndarray | None = None  # [row]
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "table", np.require(self.table, float, "CW"))  # one type, so one compilation
+        object.__setattr__(self, "table", np.require(self.table, float, ["C", "W"]))  # one type, so one compilation
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         return self.table.take(self.entries(rows), 0)

@@ -1,6 +1,7 @@
 """One pass over the rows: batches of activations in, a `Regression` out."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ MAX_COLUMNS = 8192
 _DISTANCE_ROWS = 10_000  # mean distance cannot be read from a factor; past this many rows it is estimated
 _PENDING_BYTES, _ROWS_AT_ONCE = 2**24, 8192
 _TALL = 20  # rows a column
+_CLEAR = 1e-3 / np.finfo(float).eps  # round-off is then under a thousandth of the squared error
 
 
 class Fitter:
@@ -70,12 +72,28 @@ def regress(
     return fitter.finish()
 
 
-def regress_whole(activations: np.ndarray, targets: Mapping[str, Columns], split: Split, seed: int) -> Regression:
-    """As `regress`, for activations that are all in memory. Many float32 rows are summed, which is faster."""
-    rows, (_, width) = np.flatnonzero(split.weights), activations.shape
-    if activations.dtype != np.float32 or len(rows) < _TALL * width:
-        blocks = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
-        return regress(((some, activations[some]) for some in blocks), targets, split, seed)
+def fit_whole(
+    activations: np.ndarray, targets: Mapping[str, Columns], split: Split, seed: int
+) -> tuple[Regression, dict[str, tuple[np.ndarray, dict[str, Any]]]]:
+    """The regression on activations that are all in memory, and each target's fit.
+
+    Many float32 rows are summed, which is faster than QR, unless the sums' round-off could then show in a score.
+    """
+    rows = np.flatnonzero(split.weights)
+    if activations.dtype == np.float32 and len(rows) >= _TALL * activations.shape[1]:
+        regression = _summed(activations, rows, targets, split, seed)
+        fits = {name: regression.fit(name) for name in targets}
+        variances = sum(np.square(cell.r[1:, 1:]).sum(0) for cell in regression.cells)
+        if all((variances @ np.square(slopes[1:])).sum() <= _CLEAR * s["rmse"] ** 2 for slopes, s in fits.values()):
+            return regression, fits
+    blocks = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+    regression = regress(((some, activations[some]) for some in blocks), targets, split, seed)
+    return regression, {name: regression.fit(name) for name in targets}
+
+
+def _summed(
+    activations: np.ndarray, rows: np.ndarray, targets: Mapping[str, Columns], split: Split, seed: int
+) -> Regression:
     design, wanted = Design(activations, int(split.weights.argmax())), list(targets.values())
 
     def factor(fold: int) -> Factor:
@@ -85,7 +103,8 @@ def regress_whole(activations: np.ndarray, targets: Mapping[str, Columns], split
 
     sample = Keeper(*thin(split.weights, _DISTANCE_ROWS, seed))
     sample.activations = activations[sample.rows]
-    return Regression(side_by_side(factor, range(split.fold_count), width), targets, split, sample, slice(None))
+    cells = side_by_side(factor, range(split.fold_count), activations.shape[1])
+    return Regression(cells, targets, split, sample, slice(None))
 
 
 def check_width(width: int) -> None:

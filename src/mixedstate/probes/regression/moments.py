@@ -74,7 +74,7 @@ class Design:
 def factor_of(moments: np.ndarray, origin: np.ndarray, squares: np.ndarray) -> Factor:
     """The factor of the rows with these moments, and these weighted sums of each target column's squares.
 
-    It takes a third of the time of a QR decomposition, and resolves all that float32 activations hold.
+    Sums take a third of the time of a QR decomposition. They lose only directions as weak as float32's round-off.
     """
     size = len(moments)
     norms = np.sqrt(moments.diagonal())

@@ -1,6 +1,6 @@
 """Ridge regression that predicts each long context from a fit, and a penalty, that never saw its fold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
@@ -92,6 +92,7 @@ class Problem:
     def _sums(self, cells: Sequence[int]) -> np.ndarray:
         """The moments of these cells' rows, before any scaling."""
         ridge, size = self.ridge, 1 + self._width
+        select: Callable[[np.ndarray], np.ndarray]
         if size == len(ridge.total):
             select = partial(np.take, indices=self.chosen, axis=1)
         else:
