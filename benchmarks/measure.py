@@ -1,12 +1,16 @@
 """What every benchmark shares: a timer, a memory gauge and the table of results."""
 
 import ctypes
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 # A small launcher: a child's peak memory starts from its parent's, so the benchmark must not be the parent.
 _LAUNCHER = """
@@ -40,6 +44,37 @@ def command(*arguments: object) -> tuple[float, int]:
         subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
         wall, peak = record.read_text().split()
     return float(wall), int(peak)
+
+
+def in_turns(*lines: Sequence[object], turns: Sequence[float]) -> list[tuple[float, int]]:
+    """As `command` for several programs, which have the whole machine for so many seconds in turn.
+
+    A shared machine's speed can halve within minutes. Programs that take turns meet the same changes. It needs POSIX.
+    """
+    running: dict[int, psutil.Popen] = {}
+    times, peaks = [0.0] * len(lines), {}
+    with tempfile.TemporaryDirectory() as folder:
+        while len(peaks) < len(lines):
+            for at in set(range(len(lines))) - peaks.keys():
+                record, start = Path(folder, str(at)), time.perf_counter()
+                if at not in running:
+                    line = [sys.executable, "-c", _LAUNCHER, str(record), *map(str, lines[at])]
+                    running[at] = psutil.Popen(line, stdout=subprocess.DEVNULL)
+                _signal(running[at], signal.SIGCONT)
+                try:
+                    if running[at].wait(turns[at]):
+                        raise RuntimeError(f"{lines[at]} failed")
+                    peaks[at] = int(record.read_text().split()[1])
+                except psutil.TimeoutExpired:
+                    _signal(running[at], signal.SIGSTOP)
+                times[at] += time.perf_counter() - start
+    return [(took, peaks[at]) for at, took in enumerate(times)]
+
+
+def _signal(launcher: psutil.Popen, number: int) -> None:
+    for program in launcher.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            program.send_signal(number)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
