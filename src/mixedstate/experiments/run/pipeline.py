@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from mixedstate.experiments.run.progress import Monitor
 from mixedstate.experiments.run.truth import representatives
 from mixedstate.experiments.settings import parse_settings
 from mixedstate.networks.adapters.opening import asked_for, device_for
+from mixedstate.networks.base import Network
 from mixedstate.networks.evaluation import Capture
 from mixedstate.networks.storage import pack
 from mixedstate.networks.training.loop import Trainer
@@ -98,16 +99,18 @@ def _complete(plan: Plan, folder: Run, contexts: Contexts, device: Any, monitor:
     if not folder.finished:
         folder.begin(plan.process, plan.identity)
         network = blank_network(plan.process, plan.settings, plan.spec, plan.template).to(device)
-        trainer = Trainer(network, contexts, plan.recipe, plan.settings.seed)
-        _train(trainer, folder, lambda record: monitor.trained(record, trainer.schedule.end, contexts.learnable_loss))
+        step = _train(Trainer(network, contexts, plan.recipe, plan.settings.seed), folder, monitor, contexts)
+        network.zero_grad()  # the analysis can use the memory of training
         monitor.stage("probing")
-        folder.finish(*_analyse(plan, folder, trainer, contexts))
+        folder.finish(*_analyse(plan, folder, network, step, contexts))
     (folder.path / RESUME).unlink(missing_ok=True)
     monitor.stage("drawing", folder.results)
     folder.draw()
 
 
-def _train(trainer: Trainer, folder: Run, report: Callable[[dict[str, float]], None]) -> None:
+def _train(trainer: Trainer, folder: Run, monitor: Monitor, contexts: Contexts) -> int:
+    """Returns the number of steps."""
+
     def keep_weights() -> None:
         folder.checkpoint(0).parent.mkdir(exist_ok=True)
         write_atomically(folder.checkpoint(trainer.step), pack(trainer.network.state_dict()))
@@ -125,7 +128,7 @@ def _train(trainer: Trainer, folder: Run, report: Callable[[dict[str, float]], N
     while not trainer.done:
         if record := trainer.advance():
             lines.append(json.dumps(record) + "\n")
-            report(record)
+            monitor.trained(record, trainer.schedule.end, contexts.learnable_loss)
         if trainer.done or trainer.recipe.keeps(trainer.step):
             keep_weights()
         if trainer.done or time.monotonic() > due:
@@ -133,10 +136,11 @@ def _train(trainer: Trainer, folder: Run, report: Callable[[dict[str, float]], N
             write_atomically(folder.path / LOG, "".join(lines))
             write_atomically(folder.path / RESUME, trainer.save())
             due = time.monotonic() + max(SAVE_SECONDS, 30 * (time.monotonic() - now))
+    return trainer.step
 
 
-def _analyse(plan: Plan, folder: Run, trainer: Trainer, contexts: Contexts) -> tuple[Results, dict]:
-    network, steps = trainer.network, folder.steps
+def _analyse(plan: Plan, folder: Run, network: Network, last: int, contexts: Contexts) -> tuple[Results, dict]:
+    steps = folder.steps
     if len(steps) > _HISTORY:
         steps = [0, *(steps[at] for at in np.unique(np.geomspace(1, len(steps) - 1, _HISTORY - 1).round()).astype(int))]
     capture, untrained = (
@@ -149,6 +153,4 @@ def _analyse(plan: Plan, folder: Run, trainer: Trainer, contexts: Contexts) -> t
         about, contexts, capture, untrained, plan.settings.seed, capture.predictions, checkpoints, plan.targets
     )
     short = (results.loss.share or 0) > ENOUGH
-    return results.replace(
-        training=Training(recipe=plan.recipe.name, steps=trainer.step, stopped_short=short)
-    ), geometry
+    return results.replace(training=Training(recipe=plan.recipe.name, steps=last, stopped_short=short)), geometry

@@ -11,7 +11,7 @@ from itertools import starmap
 import torch
 from torch import Tensor
 
-_TILE = 32
+_TILE = 64
 _MEAN, _SQUARE, _COVARIANCE = 0.94, 0.91, 0.983  # what each running average keeps in a step
 _LOOK_AHEAD = 0.05  # the share of the newest gradient in a step, as in Nesterov's method
 _REFRESH, _FIRST_REFRESHES = 10, (2, 3, 5, 8, 12)

@@ -23,7 +23,7 @@ class TreeRecurrence(torch.autograd.Function):
     ) -> Tensor:
         nodes, width = len(driven), weight.shape[1]
         recurrent, gates = driven.new_empty(nodes + 1, len(weight)), torch.empty_like(driven)
-        state = driven.new_empty(2, nodes + 1, width)
+        state = driven.new_empty(1 + (mode == "LSTM"), nodes + 1, width)
         recurrent[-1], state[:, -1] = bias, 0
         arrays = parents, _by_gate(recurrent, width), _by_gate(gates, width), state.numpy()
         given, turned = _by_gate(driven, width), weight.T.contiguous()
@@ -42,8 +42,8 @@ class TreeRecurrence(torch.autograd.Function):
     def backward(context: Any, given: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         (arrays, mode, starts), (weight,), (nodes, width) = context.kept, context.saved_tensors, given.shape
         d_recurrent, d_driven = given.new_zeros(nodes + 1, len(weight)), given.new_empty(nodes, len(weight))
-        d_state = given.new_zeros(2, nodes + 1, width)
-        d_state[0, :-1] = given
+        d_state = given.new_empty(arrays[-1].shape)
+        d_state[0, :-1], d_state[0, -1], d_state[1:] = given, 0, 0
         gradients = _by_gate(d_recurrent, width), _by_gate(d_driven, width), d_state.numpy()
         levels = zip(pairwise(starts), *_by_position(starts, d_state[0], d_recurrent), strict=True)
         for (first, last), d_hidden, pulled in reversed(list(levels)):
@@ -51,7 +51,7 @@ class TreeRecurrence(torch.autograd.Function):
                 d_hidden.addmm_(pulled, weight)
             CELLS[mode][1](first, last, *arrays, *gradients)
         d_weight = d_recurrent[: starts[-2]].T @ torch.from_numpy(arrays[-1][0, : starts[-2]])
-        return d_driven, d_weight, d_recurrent.sum(0), None, None, None
+        return d_driven, d_weight, d_recurrent[: starts[-2]].sum(0) + d_recurrent[-1], None, None, None
 
 
 def _by_gate(values: Tensor, width: int) -> np.ndarray:
