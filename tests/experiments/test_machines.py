@@ -86,8 +86,8 @@ worker.serve()
 """
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", program], bufsize=0, **pipes) as worker:
-        worker.stdin.write(b"7\n")
-        assert worker.stdout.readline().isspace() and worker.stderr.readline().split() == [b"7", b"True"]
+        worker.stdin.write(b"{}\n")
+        assert worker.stdout.readline().isspace() and worker.stderr.readline().split() == [b"{}", b"True"]
 
 
 def test_a_run_that_is_open_in_weights_and_biases_is_left_alone(tmp_path, monkeypatch, request):
