@@ -62,8 +62,8 @@ def in_turns(*lines: Sequence[object], turns: Sequence[float]) -> list[tuple[flo
                     running[at] = psutil.Popen(line, stdout=subprocess.DEVNULL)
                 _signal(running[at], signal.SIGCONT)
                 try:
-                    if running[at].wait(turns[at]):
-                        raise RuntimeError(f"{lines[at]} failed")
+                    if status := running[at].wait(turns[at]):
+                        raise subprocess.CalledProcessError(status, str(lines[at]))
                     peaks[at] = int(record.read_text().split()[1])
                 except psutil.TimeoutExpired:
                     _signal(running[at], signal.SIGSTOP)

@@ -35,13 +35,14 @@ class Trainer:
 
     def __init__(self, network: Network, contexts: Contexts, recipe: Recipe, seed: int) -> None:
         self.network, self.recipe, self._contexts, self._seed = network, recipe, contexts, seed
-        self.schedule, self.step, self.seconds = recipe.schedule(), 0, 0.0
+        long = contexts.sequences is not None and contexts.depth >= LONG_CONTEXT
+        self._short_first = long and recipe.growth > 1 and network.spec.kind == "architecture"
+        self.schedule, self.step, self.seconds = recipe.schedule(self._short_first), 0, 0.0
         self._running: list[float] = []
         self._unread: list[Tensor] = []  # the latest losses, which wait on the device
         self._parameters = [p for p in network.parameters() if p.requires_grad]
         exact, device = recipe.targets == "exact", network.device
         self._tree = TreeBatches(contexts, device) if exact and contexts.sequences is None else None
-        self._short_first = network.spec.kind == "architecture" and recipe.growth > 1 and contexts.depth >= LONG_CONTEXT
         work = sum(p.numel() for p in self._parameters) * recipe.batch * contexts.depth
         splits = network.thread_safe and device.type == "cpu"
         parts = 2 ** max(math.ceil(math.log2(work / _PART)), 1) if splits and work > _WHOLE else 1

@@ -10,6 +10,7 @@ from mixedstate.process.ghmm import GHMM
 
 PAPER_EPOCHS = 20_000
 _FIRST_LENGTH, _LENGTHENING = 8, 400  # tokens, and the steps in which they grow to a long context
+_DELAY = 250  # the steps that this, and the smaller batches, put the loss behind
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,12 @@ class Recipe:
         length = round(_FIRST_LENGTH * (context_length / _FIRST_LENGTH) ** progress)
         return self.batch_at(step // 5) * context_length // length, length
 
-    def schedule(self) -> Schedule:
+    def schedule(self, short_first: bool = False) -> Schedule:
         if self.name == "paper":
             return Plateau(self.rate, self.steps or PAPER_EPOCHS * self.period, self.plateau)
-        return Linear(self.rate, self.steps, self.steps // 4) if self.steps else Adaptive(self.rate)
+        if self.steps:
+            return Linear(self.rate, self.steps, self.steps // 4)
+        return Adaptive(self.rate, delay=_DELAY * short_first)
 
     def keeps(self, step: int) -> bool:
         """Whether the weights at this step are stored, as those of the first and the last always are."""

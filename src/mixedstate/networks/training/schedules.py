@@ -77,6 +77,7 @@ class Adaptive(Linear):
 
     end: int = _SHORTEST_FALL
     holding: bool = True
+    delay: int = 0  # steps by which the hold may be longer
 
     def rate(self, step: int) -> float:
         return self.peak * min(1, (step + 1) / _WARM_UP) if self.holding else super().rate(step)
@@ -84,7 +85,7 @@ class Adaptive(Linear):
     def review(self, loss: Review) -> None:
         step, aim = loss.step, max(min(_AIM_NATS, _AIM_SHARE * loss.learnable), _FLOOR)
         if self.holding:
-            patience = _PATIENCE if loss.running < 0.05 * loss.learnable else _PLATEAU_PATIENCE
+            patience = _PATIENCE + self.delay if loss.running < 0.05 * loss.learnable else _PLATEAU_PATIENCE
             self.holding = loss.running > _GAIN * aim and step < patience
             self.fall, self.end = step, step + max(int(_FALL * step), _SHORTEST_FALL)
         elif step == self.end:
