@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise, starmap
 
 import numpy as np
 import torch
@@ -63,14 +64,9 @@ class Prefixes:
     @cached_property
     def levels(self) -> list[tuple[slice, Tensor | None]]:
         """For each position, its nodes, and the place of each one's parent among those of the one before."""
-        starts = self._starts
-        return [
-            (
-                slice(starts[at], starts[at + 1]),
-                self._tensor(self.paths[at - 1, self.new[at]] - starts[at - 1]) if at else None,
-            )
-            for at in range(self.context_length)
-        ]
+        spans = list(starmap(slice, pairwise(self._starts)))
+        later = [(nodes, self._tensor(self._parents[nodes] - before.start)) for before, nodes in pairwise(spans)]
+        return [(spans[0], None), *later]
 
     @cached_property
     def _indices(self) -> Sequence[Tensor]:

@@ -97,7 +97,7 @@ class Problem:
             select = partial(np.take, indices=self.chosen, axis=1)
         else:
             select = itemgetter(np.ix_(self.chosen[:size], self.chosen))
-        rest = [cell for cell in ridge.moments if cell not in cells]
+        rest = self._without(*cells)
         if 2 * len(rest) < len(ridge.moments):
             return reduce(isub, (select(ridge.moments[cell]) for cell in rest), select(ridge.total))
         parts = (select(ridge.moments[cell]) for cell in cells if cell in ridge.moments)
