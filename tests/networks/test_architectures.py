@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -11,7 +9,7 @@ from mixedstate.networks.adapters.vocabulary import Translated
 from mixedstate.networks.architectures.table import build
 from mixedstate.networks.devices import choose_device
 from mixedstate.networks.evaluation import Capture, divergence
-from mixedstate.networks.training.batches import TreeBatches, sampled_batch
+from mixedstate.networks.training.batches import SampledBatches, TreeBatches
 from mixedstate.process.contexts import sequence_contexts
 
 KINDS = ["transformer", "lstm", "gru", "rnn"]
@@ -74,14 +72,12 @@ def test_every_batch_has_the_expected_gradient_of_the_true_loss(source):
     contexts = process.contexts(3)
     table = np.random.default_rng(1).normal(size=(3, 3, 3))  # a linear functional of [position, token, next]
     truth = contexts.probabilities @ (table[contexts.lengths - 1, contexts.tokens] * contexts.next_token).sum(1) / 3
-    batches = (
-        TreeBatches(contexts, CPU) if source == "tree" else partial(sampled_batch, process, 3, source == "exact", CPU)
-    )
+    batches = TreeBatches(contexts, CPU) if source == "tree" else SampledBatches(process, source == "exact", CPU)
     estimates = []
     for step in range(3000):
-        batch = batches(5, np.random.default_rng(step))
-        targets = batch.next_token if batch.sampled is None else np.eye(3)[batch.sampled]
-        estimates.append(batch.weights @ (table[batch.prefixes.positions, batch.prefixes.tokens] * targets).sum(1))
+        batch = batches.batch(batches.draw(5, 3, np.random.default_rng(step)), 5)
+        targets = batch.weights[:, None] * batch.next_token if batch.sampled is None else batch.sampled
+        estimates.append((table[batch.prefixes.positions, batch.prefixes.tokens] * targets).sum())
     assert abs(np.mean(estimates) - truth) < 4 * np.std(estimates) / 3000**0.5 < 0.03
 
 

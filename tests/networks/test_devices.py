@@ -76,7 +76,7 @@ def test_a_run_on_another_device_is_the_run_on_the_cpu(second_device, tmp_path, 
     expected = ms.run("mess3", network, out=tmp_path / "cpu", device="cpu", **settings)
     with second_device() as device:
         found = ms.run("mess3", network, out=tmp_path / "other", device="lazy", **settings)
-    assert aten._log_softmax_backward_data in device.seen
+    assert aten.exp_ in device.seen
     assert_allclose(found.results.loss.excess, expected.results.loss.excess, rtol=1e-3)
     assert_allclose(found.results.probe.heldout_rmse, expected.results.probe.heldout_rmse, rtol=0.05)
 
@@ -93,7 +93,7 @@ def test_a_run_resumes_on_another_device(second_device, tmp_path, monkeypatch, o
     assert (tmp_path / "run" / "resume.safetensors").exists()
     with second_device() as device:
         found = ms.run("mess3", "rnn", out=tmp_path / "run", device="lazy", **settings)
-    assert aten._log_softmax_backward_data in device.seen
+    assert aten.exp_ in device.seen
     assert_allclose(found.results.loss.excess, expected.results.loss.excess, rtol=1e-2)
 
 
@@ -135,7 +135,7 @@ def test_a_module_that_makes_cpu_tensors_trains_on_the_cpu(second_device, as_the
         assert not (tmp_path / "run").exists()
         with pytest.warns(UserWarning, match="Using cpu"):
             assert ms.run("mess3", MakesCpuTensors(), sites=["gru"], out=tmp_path / "run", **TINY).finished
-        assert aten._log_softmax_backward_data not in device.seen
+        assert aten.exp_ not in device.seen
         assert opening.device_for(ms.wrap(Mine(), ["gru"]), "auto").type == "lazy"
 
 

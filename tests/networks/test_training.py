@@ -213,6 +213,16 @@ def test_a_split_step_gives_the_same_weights_on_any_number_of_cores(monkeypatch,
     assert (one - unsplit).abs().median() < 1e-7
 
 
+@pytest.mark.parametrize("kind", ["transformer", "lstm"])
+def test_a_step_follows_the_gradient_of_torchs_cross_entropy(kind):
+    training = trainer(kind, "paper", batch=40)
+    network, tokens = training.network, training._draw()
+    loss = torch.nn.functional.cross_entropy(network(tokens[:, :-1]).mT, torch.tensor(tokens[:, 1:]))
+    expected = torch.autograd.grad(loss, list(network.parameters()))
+    assert training._batches.batch(tokens, 40).prefixes.shared > 0.4
+    torch.testing.assert_close(tuple(training._gradients(40, tokens)[1].values()), expected, rtol=1e-4, atol=1e-7)
+
+
 def test_long_contexts_are_reached_through_short_ones_and_resume_exactly():
     process = ms.catalog.mess3()
     contexts = sequence_contexts(process, process.sample(4, 64, 0))
@@ -223,13 +233,13 @@ def test_long_contexts_are_reached_through_short_ones_and_resume_exactly():
 
     whole, resumed, shapes = made(), made(), []
     while not whole.done:
-        shapes.append(whole._batch(0).prefixes.array.shape)
-        assert whole._batch(0).weights.sum() == pytest.approx(1)
+        shapes.append((drawn := whole._draw())[:, 1:].shape)
+        assert whole._batches.batch(drawn, len(drawn)).weights.sum() == pytest.approx(1)
         if whole.step == 5:
             resumed.restore(whole.save())
         whole.advance()
     assert shapes[0] == (64, 8) and set(shapes[10:]) == {(8, 64)}
-    assert made("paper")._batch(0).prefixes.context_length == 64
+    assert made("paper")._draw()[:, 1:].shape == (128, 64)
     torch.testing.assert_close(whole.network.state_dict(), finish(resumed).network.state_dict(), rtol=0, atol=0)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import torch
 
 from mixedstate._base.cores import usable_cores
@@ -39,6 +40,11 @@ def choose_device(name: str, worker: int | None = None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError, torch.cuda.DeferredCudaCallError) as error:
         raise InputError(f"The device {name!r} cannot be used ({first_line(error)}). Set device to cpu.") from None
     return ones.device
+
+
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """The array as a tensor, which on the CPU shares its memory. A GPU's queue is not waited for."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
 def gpu_count() -> int:

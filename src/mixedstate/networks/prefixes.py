@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mixedstate.networks.devices import upload
 from mixedstate.networks.trees.attention import TreeAttention
 from mixedstate.networks.trees.cells import CELLS
 from mixedstate.networks.trees.recurrence import TreeRecurrence
 from mixedstate.process.contexts import Contexts
 
-_SHORT = 12  # tokens, up to which attention is cheaper node by node even if few are shared
+SHORT = 12  # tokens, up to which attention is cheaper node by node even if few are shared
 
 
 class Prefixes:
@@ -27,7 +28,7 @@ class Prefixes:
     def __init__(
         self, sequences: np.ndarray, device: torch.device, share: bool = True, labels: np.ndarray | None = None
     ) -> None:
-        self.device = device
+        self.device, self.share = device, share
         self.count, self.context_length = sequences.shape
         self.array = sequences
         self.new = np.ones((self.context_length, self.count), bool)  # [position, sequence]: a node starts here
@@ -44,12 +45,12 @@ class Prefixes:
         return len(self._slots)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.tensor(array, dtype=torch.long, device=self.device)
+        return upload(np.array(array, np.int64, order="C"), self.device)
 
     @cached_property
     def sequences(self) -> Tensor:
         """[sequence, position]"""
-        return self._tensor(self.array).contiguous()  # other people's modules may take views of it
+        return self._tensor(self.array)
 
     @cached_property
     def tokens(self) -> Tensor:
@@ -87,7 +88,7 @@ class Prefixes:
     def attend(self, qkv: Tensor, scale: float) -> Tensor:
         """Each node's attention over itself and its ancestors: [node, 3, head, d] -> [node, head * d]."""
         if (
-            (self.bushy or (self.shared and self.context_length <= _SHORT))
+            (self.bushy or (self.shared and self.context_length <= SHORT))
             and qkv.is_cpu
             and qkv.dtype in (torch.float32, torch.float64)
         ):

@@ -1,11 +1,14 @@
-"""Training batches. Each is an unbiased estimate of the mean next-token cross-entropy over positions."""
+"""Training batches. Each is an unbiased estimate of the mean next-token cross-entropy over positions.
+
+A step makes its random draws once. Each of its parts then turns a slice of them into a batch, and their losses add up.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from mixedstate.networks.prefixes import Prefixes, cover
+from mixedstate.networks.prefixes import SHORT, Prefixes, cover
 from mixedstate.process.contexts import Contexts
 from mixedstate.process.ghmm import GHMM
 
@@ -13,31 +16,31 @@ from mixedstate.process.ghmm import GHMM
 @dataclass(frozen=True)
 class Batch:
     prefixes: Prefixes
-    weights: np.ndarray  # [node]; they sum to 1 on average
+    weights: np.ndarray  # [node]; those of a whole step sum to 1 on average
     next_token: np.ndarray  # [node, symbol]: the true distribution
-    sampled: np.ndarray | None = None  # [node]: the token that came next, when that is the target
+    sampled: np.ndarray | None = None  # [node, symbol]: the weight of the tokens that came next, if they are the target
 
 
-def _share(count: int, part: int, parts: int) -> slice:
-    return slice(count * part // parts, count * (part + 1) // parts)
+class SampledBatches:
+    """Independent sequences from the process. Short ones share their prefixes."""
 
+    def __init__(self, process: GHMM, exact: bool, device: torch.device) -> None:
+        self._process, self._exact, self._device = process, exact, device
 
-def sampled_batch(
-    process: GHMM,
-    context_length: int,
-    exact: bool,
-    device: torch.device,
-    size: int,
-    random: np.random.Generator,
-    part: int = 0,
-    parts: int = 1,
-) -> Batch:
-    """Independent sequences from the process; or one of several `parts` of them, whose losses add up."""
-    tokens = process.sample(size, context_length + 1, seed=random)[_share(size, part, parts)]
-    prefixes = Prefixes(tokens[:, :-1], device, share=False)
-    truth = process.next_tokens(tokens[:, :-1]).swapaxes(0, 1).reshape(len(prefixes), -1)
-    weights = np.full(len(prefixes), 1 / (size * context_length))
-    return Batch(prefixes, weights, truth, None if exact else tokens[:, 1:].T.ravel())
+    def draw(self, size: int, context_length: int, random: np.random.Generator) -> np.ndarray:
+        """[sequence, position], with one more token than the network reads."""
+        tokens = self._process.sample(size, context_length + 1, seed=random)
+        return tokens[np.lexsort(tokens.T[SHORT::-1])]
+
+    def batch(self, tokens: np.ndarray, size: int) -> Batch:
+        """Some of the `size` sequences of a draw."""
+        prefixes = Prefixes(tokens[:, :-1], self._device, share=tokens.shape[1] <= SHORT)
+        truth = self._process.next_tokens(tokens[:, :-1]).swapaxes(0, 1)[prefixes.new]
+        nodes, weight = prefixes.paths.ravel(), 1 / (size * prefixes.context_length)
+        if self._exact:
+            return Batch(prefixes, np.bincount(nodes) * weight, truth)
+        counts = np.bincount(nodes * truth.shape[1] + tokens[:, 1:].T.ravel(), minlength=truth.size)
+        return Batch(prefixes, np.bincount(nodes) * weight, truth, counts.reshape(truth.shape) * weight)
 
 
 class TreeBatches:
@@ -53,8 +56,10 @@ class TreeBatches:
         self._edges = np.cumsum(roots / roots.sum())[:-1]
         self._weights = roots * roots.sum() / contexts.depth
 
-    def __call__(self, size: int, random: np.random.Generator, part: int = 0, parts: int = 1) -> Batch:
-        leaves = np.searchsorted(self._edges, (np.arange(size) + random.random(size)) / size)[_share(size, part, parts)]
+    def draw(self, size: int, _context_length: int, random: np.random.Generator) -> np.ndarray:
+        return np.searchsorted(self._edges, (np.arange(size) + random.random(size)) / size)
+
+    def batch(self, leaves: np.ndarray, size: int) -> Batch:
         prefixes, rows = cover(self._contexts, leaves, self._device)
         weights = np.bincount(prefixes.paths.ravel(), np.tile(self._weights[leaves] / size, prefixes.context_length))
         return Batch(prefixes, weights, self._contexts.next_token[rows])

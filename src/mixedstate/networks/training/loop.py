@@ -3,7 +3,7 @@
 import math
 import time
 from dataclasses import asdict, replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import torch
@@ -11,17 +11,18 @@ from torch import Tensor
 
 from mixedstate._base.errors import InputError
 from mixedstate.networks.base import LONG_CONTEXT, Network
-from mixedstate.networks.devices import computing, one_thread_each, usable_threads
+from mixedstate.networks.devices import computing, one_thread_each, upload, usable_threads
 from mixedstate.networks.evaluation import Capture
 from mixedstate.networks.storage import load_weights, pack, unpack
 from mixedstate.networks.training.adam import Adam
-from mixedstate.networks.training.batches import Batch, TreeBatches, sampled_batch
+from mixedstate.networks.training.batches import SampledBatches, TreeBatches
 from mixedstate.networks.training.recipes import Recipe
 from mixedstate.networks.training.schedules import Review
 from mixedstate.networks.training.soap import Soap, tile_side
 from mixedstate.process.contexts import Contexts, entropy
 
 _DIVERGED = 100.0  # nats above the optimum
+_LEAST_LOG = -1e300  # for a token that a module rules out, so that no weight times it is 0
 # In parameters x positions of a step: below the first it is not split, and each part takes at most about the second.
 _WHOLE, _PART, _MOST_PARTS = 4e7, 4e8, 8
 
@@ -42,7 +43,8 @@ class Trainer:
         self._unread: list[Tensor] = []  # the latest losses, which wait on the device
         self._parameters = [p for p in network.parameters() if p.requires_grad]
         exact, device = recipe.targets == "exact", network.device
-        self._tree = TreeBatches(contexts, device) if exact and contexts.sequences is None else None
+        tree = exact and contexts.sequences is None
+        self._batches = TreeBatches(contexts, device) if tree else SampledBatches(contexts.process, exact, device)
         work = sum(p.numel() for p in self._parameters) * recipe.batch * contexts.depth
         splits = network.thread_safe and device.type == "cpu"
         parts = 2 ** max(math.ceil(math.log2(work / _PART)), 1) if splits and work > _WHOLE else 1
@@ -78,33 +80,30 @@ class Trainer:
         self.seconds += time.perf_counter() - started
         return record and record | {"seconds": round(self.seconds, 3)}
 
-    def _batch(self, part: int) -> Batch:
-        random, recipe, contexts = np.random.default_rng([self._seed, self.step]), self.recipe, self._contexts
-        size, length = recipe.batch_at(self.step), contexts.depth
-        if self._tree:
-            return self._tree(size, random, part, self._parts)
+    def _draw(self) -> np.ndarray:
+        size, length = self.recipe.batch_at(self.step), self._contexts.depth
         if self._short_first:
-            size, length = recipe.short_first(self.step, self.schedule.end, length)
-        exact = recipe.targets == "exact"
-        return sampled_batch(contexts.process, length, exact, self.network.device, size, random, part, self._parts)
+            size, length = self.recipe.short_first(self.step, self.schedule.end, length)
+        return self._batches.draw(size, length, np.random.default_rng([self._seed, self.step]))
 
-    def _gradients(self, part: int) -> tuple[Tensor, dict[Tensor, Tensor]]:
+    def _gradients(self, size: int, drawn: np.ndarray) -> tuple[Tensor, dict[Tensor, Tensor]]:
         """One part's share of the excess loss, and of its gradient."""
-        batch = self._batch(part)
+        batch = self._batches.batch(drawn, size)
         logits = self.network.trace(batch.prefixes)[0]
+        logits = logits.cpu() if logits.is_mps else logits
         # In float64, since a trained network's excess is below float32's round-off of the loss.
-        logs = (logits.cpu() if logits.is_mps else logits).double().log_softmax(-1)
-        masses = torch.from_numpy(batch.next_token * batch.weights[:, None]).to(logs.device, non_blocking=True)
-        loss = expected = -torch.where(masses > 0, logs, 0).flatten() @ masses.flatten()
-        if batch.sampled is not None:
-            loss = -logs.gather(1, torch.tensor(batch.sampled[:, None], dtype=torch.long, device=logs.device)).sum()
-            loss = loss * batch.weights[0]
-        found = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        excess = expected.detach() - batch.weights @ entropy(batch.next_token)
+        logs = logits.detach().log_softmax(-1, torch.float64).clamp_min_(_LEAST_LOG)
+        masses = upload(batch.next_token * batch.weights[:, None], logs.device)
+        excess = -(logs.flatten() @ masses.flatten()) - batch.weights @ entropy(batch.next_token)
+        targets = masses if batch.sampled is None else upload(batch.sampled, logs.device)
+        pull = logs.exp_().mul_(targets.sum(1, keepdim=True)).sub_(targets)  # the cross-entropy's gradient
+        found = torch.autograd.grad(logits, self._parameters, pull.to(logits.dtype), materialize_grads=True)
         return excess, dict(zip(self._parameters, found, strict=True))
 
     def _descend(self, rate: float) -> None:
-        losses, gradients = zip(*self._map(self._gradients, range(self._parts)), strict=True)
+        drawn = self._draw()
+        parts = self._map(partial(self._gradients, len(drawn)), np.array_split(drawn, self._parts))
+        losses, gradients = zip(*parts, strict=True)
         self._unread.append(sum(losses[1:], losses[0]))
         if losses[0].is_cpu:
             self._read_losses()
