@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from mixedstate.networks.architectures.table import build
 from mixedstate.networks.prefixes import Prefixes
 from mixedstate.networks.trees.cells import tanh
 
@@ -43,6 +44,18 @@ def test_recurrent_layers_and_their_gradients_are_torchs(kind, length, width):
         for output, module in ((ours, layer), (theirs, exact))
     )
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["lstm", "gru", "rnn"])
+def test_long_sampled_sequences_get_the_kernels_and_a_users_batch_gets_torchs_layers(kind):
+    network, calls = build(kind, 3, 40, width=8, layers=1), []
+    network.layers[0].register_forward_hook(lambda *_: calls.append(1))
+    tokens = np.random.default_rng(0).integers(3, size=(5, 40))
+    prefixes = Prefixes(tokens, network.device, share=False)
+    ours = prefixes.spread(network.trace(prefixes)[0]).transpose(0, 1)
+    assert not calls
+    torch.testing.assert_close(ours, network(tokens))
+    assert calls
 
 
 def test_tanh_is_within_round_off_and_keeps_nan():

@@ -28,6 +28,7 @@ class Network(nn.Module):
     spec: NetworkSpec
     nodes_at_once = 2048  # how many contexts to evaluate together; this many keep a small network in cache
     thread_safe = False  # whether several threads may run it at once
+    stepwise = False  # whether it computes one position after another
 
     def trace(self, prefixes: Prefixes, edit: Edit | None = None) -> tuple[Tensor, dict[str, Tensor]]:
         """Logits [node, symbol], and activations {site: [node, width]} in depth order."""
@@ -94,7 +95,7 @@ class Network(nn.Module):
                 f"the network's vocabulary. Use tokens 0 to {self.symbols - 1}."
             )
         self.check_length(array.shape[1])
-        return Prefixes(array, self.device, share=False)
+        return Prefixes(array, self.device, share=False, plain=True)
 
     def check_length(self, length: int) -> None:
         if self.window is not None and length > self.window:

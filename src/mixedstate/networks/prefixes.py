@@ -23,12 +23,18 @@ class Prefixes:
     With `share`, a sequence reuses the nodes that it has in common with the one before it, so sorted
     sequences give each distinct prefix once. Without, node = position * count + sequence.
     `labels` are compared in place of the tokens, to keep apart equal prefixes that will be edited differently.
+    A `plain` batch is a user's, and goes through torch's own layers, so that hooks and second derivatives work.
     """
 
     def __init__(
-        self, sequences: np.ndarray, device: torch.device, share: bool = True, labels: np.ndarray | None = None
+        self,
+        sequences: np.ndarray,
+        device: torch.device,
+        share: bool = True,
+        labels: np.ndarray | None = None,
+        plain: bool = False,
     ) -> None:
-        self.device, self.share = device, share
+        self.device, self.share, self.plain = device, share, plain
         self.count, self.context_length = sequences.shape
         self.array = sequences
         self.new = np.ones((self.context_length, self.count), bool)  # [position, sequence]: a node starts here
@@ -99,7 +105,7 @@ class Prefixes:
 
     def recur(self, layer: nn.RNNBase, inputs: Tensor) -> Tensor:
         """One of torch's single recurrent layers: [node, width] -> each node's hidden state."""
-        if self.shared and inputs.is_cpu and inputs.dtype == torch.float32 and layer.mode in CELLS:
+        if not self.plain and inputs.is_cpu and inputs.dtype == torch.float32 and layer.mode in CELLS:
             weight_ih, weight_hh, bias_ih, bias_hh = layer.all_weights[0]
             driven = nn.functional.linear(inputs, weight_ih, bias_ih)
             return TreeRecurrence.apply(driven, weight_hh, bias_hh, layer.mode, self._parents, self._starts)

@@ -39,7 +39,8 @@ class Pairs:
         """The distances between the outputs of plain least squares, fitted to the rows that it reads."""
         truth, size = self._truth, len(activations)
         rows, counts = thin(truth.counts, max(_FITTED_ROWS, _ROWS_PER_COLUMN * activations.shape[1]), self._seed)
-        split = Split(np.bincount(rows, counts / counts.sum(), size), np.zeros(size, np.int8), np.ones(size, bool))
+        shares = np.arange(size) % 4  # nothing is held out, but folds are summed side by side
+        split = Split(np.bincount(rows, counts / counts.sum(), size), shares, np.ones(size, bool))
         problem = Ridge(activations, widths, {"": Columns(truth.beliefs)}, split).problem([""])
         return pdist(affine(activations[self.rows], problem.coefficients(PENALTIES[-1])))
 

@@ -17,6 +17,7 @@ from mixedstate.process.links import split_beliefs
 
 _MARKOV_STATES = 1024
 _ROWS, _VALUES = 150_000, 2**28  # the most contexts, and activations, that a probe holds
+_USUAL_VALUES, _ROWS_PER_COLUMN = 2**26, 25
 _SHOWN = 6000
 
 
@@ -59,6 +60,11 @@ def _markov_targets(contexts: Contexts, rows: np.ndarray) -> dict[int, Columns]:
     return markov
 
 
+def _most_rows(columns: int) -> int:
+    """A probe holds over the usual number of activations only to have enough rows for each column."""
+    return min(_ROWS, _VALUES // columns, max(_USUAL_VALUES // columns, _ROWS_PER_COLUMN * columns))
+
+
 def truth_of(
     contexts: Contexts,
     columns: int = 1,
@@ -73,7 +79,7 @@ def truth_of(
     process, same = contexts.process, representatives(contexts)
     masses = np.bincount(same, contexts.probabilities, len(contexts))
     distinct = np.flatnonzero(same == np.arange(len(contexts)))
-    chosen, kept = thin(masses[distinct], min(_ROWS, _VALUES // columns), seed)
+    chosen, kept = thin(masses[distinct], _most_rows(columns), seed)
     weights = np.bincount(distinct[chosen], kept, len(contexts))
     rows = distinct[chosen] if wanted is None else np.union1d(distinct[chosen], wanted)
     counts = np.bincount(same[lineage(contexts, np.arange(len(same) - contexts.offsets[-2]))].ravel(), None, len(same))

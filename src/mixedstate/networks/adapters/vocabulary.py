@@ -36,7 +36,7 @@ class Translated(Network):
         tokens = self.vocabulary[prefixes.array]
         padded = np.pad(tokens, ((0, 0), (self._skip, 0)), constant_values=self.start_token or 0)
         labels = np.pad(prefixes.paths.T, ((0, 0), (self._skip, 0)))
-        return Prefixes(padded, self.device, prefixes.share, labels)
+        return Prefixes(padded, self.device, prefixes.share, labels, prefixes.plain)
 
     def trace(self, prefixes: Prefixes, edit: Edit | None = None) -> tuple[Tensor, dict[str, Tensor]]:
         inner = self._translate(prefixes)

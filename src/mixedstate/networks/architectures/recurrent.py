@@ -18,7 +18,7 @@ _FAST_GAINS = {"output": 0.0, "layers.0.weight_ih": 12.0, "weight_ih": 1.5, "wei
 class Recurrent(Network):
     """Sites: the one-hot `input`, and each layer's hidden state (`layer1`, ...), without an LSTM's cell."""
 
-    thread_safe = True
+    thread_safe = stepwise = True
 
     def __init__(self, kind: str, symbols: int, width: int = 64, layers: int = 4, relu: bool = False, **_: int) -> None:
         super().__init__()

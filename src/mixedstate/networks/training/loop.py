@@ -25,6 +25,7 @@ _DIVERGED = 100.0  # nats above the optimum
 _LEAST_LOG = -1e300  # for a token that a module rules out, so that no weight times it is 0
 # In parameters x positions of a step: below the first it is not split, and each part takes at most about the second.
 _WHOLE, _PART, _MOST_PARTS = 4e7, 4e8, 8
+_STEPWISE = 8  # the most positions that count for a stepwise network
 
 
 class Trainer:
@@ -45,7 +46,9 @@ class Trainer:
         exact, device = recipe.targets == "exact", network.device
         tree = exact and contexts.sequences is None
         self._batches = TreeBatches(contexts, device) if tree else SampledBatches(contexts.process, exact, device)
-        work = sum(p.numel() for p in self._parameters) * recipe.batch * contexts.depth
+        # A stepwise network makes its calls for each position, so longer contexts leave no more to share out.
+        positions = min(contexts.depth, _STEPWISE) if network.stepwise else contexts.depth
+        work = sum(p.numel() for p in self._parameters) * recipe.batch * positions
         splits = network.thread_safe and device.type == "cpu"
         parts = 2 ** max(math.ceil(math.log2(work / _PART)), 1) if splits and work > _WHOLE else 1
         self._threads = 1 if splits or work < _PART / 2 else usable_threads()

@@ -205,6 +205,6 @@ class Problem:
         moments, halves = self.ridge.moments, [range(FOLDS + start, 2 * FOLDS, 2) for start in (0, 1)]
         if min(sum(moments[cell][0, 0] for cell in half if cell in moments) for half in halves) <= _EMPTY:
             return None
-        errors = self._validate(halves[0], halves[1:])[0] + self._validate(halves[1], halves[:1])[0]
-        long = np.flatnonzero(self.ridge.split.long)
+        both = side_by_side(lambda pair: self._validate(pair[0], pair[1:])[0], [halves, halves[::-1]], self._width)
+        errors, long = np.sum(both, 0), np.flatnonzero(self.ridge.split.long)
         return self._read([(range(FOLDS, 2 * FOLDS), PENALTIES[errors.argmin(-1)], long)])
