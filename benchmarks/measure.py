@@ -36,12 +36,15 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
+def _launched(record: Path, arguments: Sequence[object]) -> list[str]:
+    return [sys.executable, "-c", _LAUNCHER, str(record), *map(str, arguments)]
+
+
 def command(*arguments: object) -> tuple[float, int]:
     """Run a program to its end. Returns its wall time in seconds and its peak memory in bytes."""
     with tempfile.TemporaryDirectory() as folder:
         record = Path(folder) / "record"
-        line = [sys.executable, "-c", _LAUNCHER, str(record), *map(str, arguments)]
-        subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(_launched(record, arguments), check=True, stdout=subprocess.DEVNULL)
         wall, peak = record.read_text().split()
     return float(wall), int(peak)
 
@@ -58,8 +61,7 @@ def in_turns(*lines: Sequence[object], turns: Sequence[float]) -> list[tuple[flo
             for at in set(range(len(lines))) - peaks.keys():
                 record, start = Path(folder, str(at)), time.perf_counter()
                 if at not in running:
-                    line = [sys.executable, "-c", _LAUNCHER, str(record), *map(str, lines[at])]
-                    running[at] = psutil.Popen(line, stdout=subprocess.DEVNULL)
+                    running[at] = psutil.Popen(_launched(record, lines[at]), stdout=subprocess.DEVNULL)
                 _signal(running[at], signal.SIGCONT)
                 try:
                     if status := running[at].wait(turns[at]):

@@ -39,7 +39,7 @@ class Workers:
         self._count, self._waiting = count, deque[Mapping[str, Any]]()
         self._started: list[subprocess.Popen[bytes]] = []
         self._alive: dict[int, subprocess.Popen[bytes]] = {}
-        self._threads = ThreadPoolExecutor(count)
+        self._threads, self._environment = ThreadPoolExecutor(count), _ALLOCATOR | os.environ
 
     def __enter__(self) -> Self:
         return self
@@ -55,21 +55,19 @@ class Workers:
     def run(self, jobs: Sequence[Mapping[str, Any]], finished: Callable[[], None]) -> None:
         """Attempt every job."""
         count = min(self._count, len(jobs))
-        environment = _ALLOCATOR | os.environ | dict.fromkeys(_THREAD_SETTINGS, str(max(usable_cores() // count, 1)))
-        self._share(jobs, range(count), finished, environment)
+        self._environment |= dict.fromkeys(_THREAD_SETTINGS, str(max(usable_cores() // count, 1)))
+        self._share(jobs, range(count), finished)
 
     def help_with(self, jobs: Sequence[Mapping[str, Any]]) -> None:
         """Attempt jobs that are not worth starting a program for, on those that are running, if there are several."""
         if len(self._alive) > 1:
-            self._share(jobs, list(self._alive), lambda: None, None)
+            self._share(jobs, list(self._alive), lambda: None)
 
-    def _share(
-        self, jobs: Sequence[Mapping[str, Any]], slots: Iterable[int], finished: Callable[[], None], environment: Any
-    ) -> None:
+    def _share(self, jobs: Sequence[Mapping[str, Any]], slots: Iterable[int], finished: Callable[[], None]) -> None:
         def serve(slot: int) -> None:
             with suppress(IndexError):
-                while (environment or slot in self._alive) and (job := self._waiting.popleft()):
-                    worker = self._alive.pop(slot, None) or self._start(environment)
+                while job := self._waiting.popleft():
+                    worker = self._alive.pop(slot, None) or self._start()
                     assert worker.stdin and worker.stdout
                     with suppress(OSError):  # the worker has died, which Windows reports as an invalid argument
                         worker.stdin.write(json.dumps({**job, "worker": slot}).encode() + b"\n")
@@ -80,13 +78,13 @@ class Workers:
         self._waiting.extend(jobs)
         list(self._threads.map(serve, slots))
 
-    def _start(self, environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    def _start(self) -> subprocess.Popen[bytes]:
         worker = subprocess.Popen(
             [sys.executable, "-P", "-m", "mixedstate.experiments.sweep.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
-            env=environment,
+            env=self._environment,
             # Ctrl-C goes to the sweep alone, which stops its workers: on POSIX, and on Windows.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
