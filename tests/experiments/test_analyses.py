@@ -8,6 +8,7 @@ from scipy.spatial.distance import pdist
 import mixedstate as ms
 from mixedstate.experiments.analyses.attention import _decay, _slowest_mode
 from mixedstate.experiments.analyses.vary_one import vary_one
+from mixedstate.networks.base import Network
 
 MESS3 = ms.catalog.mess3(0.15, 0.6)
 
@@ -132,10 +133,13 @@ def test_the_predicted_decay(x, mode):
 
 @pytest.mark.parametrize("angle", [0, 0.4, np.pi / 2])
 def test_vary_one_measures_the_angle_between_two_factors(angle):
-    class Digits:
-        def activations(self, tokens):
-            first, second = tokens // 2, tokens % 2
-            return {"site": torch.tensor(np.stack([first + second * np.cos(angle), second * np.sin(angle)], -1))}
+    class Digits(Network):
+        symbols, device = 4, torch.device("cpu")
+
+        def trace(self, prefixes):
+            first, second = prefixes.tokens // 2, prefixes.tokens % 2
+            values = torch.stack([first + second * np.cos(angle), second * np.sin(angle)], -1)
+            return torch.zeros(len(values), 4), {"site": values}
 
     found = vary_one(Digits(), ["site"], ms.product(["even", "golden_mean"]), 6, 0)["site"]
     assert np.allclose(found, [[1, np.cos(angle) ** 2], [np.cos(angle) ** 2, 1]], atol=1e-5)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixedstate.networks.base import Network
+from mixedstate.networks.predictions import Reading
 from mixedstate.probes.subspaces import overlap
 from mixedstate.process.constructors.factored import Factored
 
@@ -25,11 +26,10 @@ def vary_one(
         for _ in range(_DRAWS):
             tokens = process.sample(count + 1, length, random)
             digits = tokens // place % link.symbols
-            activations = network.activations(tokens[0] + (digits[1:] - digits[0]) * place)
-            for site in sites:
-                values = activations[site].cpu().float().numpy()
-                values = (values - values.mean(0)).reshape(-1, values.shape[-1])
-                grams[site] = grams.get(site, 0) + (values.T @ values).astype(float)
+            reading = Reading(network, tokens[0] + (digits[1:] - digits[0]) * place, length)  # shares their prefixes
+            for site, held in reading.held(dict.fromkeys(sites, length)).items():
+                values = (held - held.mean(0)).reshape(-1, held.shape[-1])
+                grams[str(site)] = grams.get(str(site), 0) + values.T @ values
         freedoms = max(link.model.dimension - 1, 1)
         bases.append({site: np.linalg.eigh(gram)[1].T[-freedoms:] for site, gram in grams.items()})
     return {site: [[overlap(a[site], b[site]) for b in bases] for a in bases] for site in sites}
