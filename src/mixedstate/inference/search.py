@@ -155,9 +155,8 @@ class Search:
         # Twice the log-likelihood ratio is chi-squared, with its variance raised by the overlap of windows.
         # A count that was expected less than a few times adds more than the usual one degree of freedom.
         expected = (forest.totals * forest.chances(model))[forest.weights > 0]
-        freedom = (2 * np.log1p(1 / expected) + expected / (1 + expected)).sum() - np.count_nonzero(
-            np.bincount(forest.places)
-        )
+        contexts = np.count_nonzero(np.bincount(forest.places))
+        freedom = (2 * np.log1p(1 / expected) + expected / (1 + expected)).sum() - contexts
         total = forest.weights.sum()
         return excess - (freedom + 2 * np.sqrt(2 * abs(freedom) * max(total / self.count, 1))) / (2 * total) - 1e-5
 

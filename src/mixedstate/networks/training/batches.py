@@ -37,10 +37,11 @@ class SampledBatches:
         prefixes = Prefixes(tokens[:, :-1], self._device, share=tokens.shape[1] <= SHORT)
         truth = self._process.next_tokens(tokens[:, :-1]).swapaxes(0, 1)[prefixes.new]
         nodes, weight = prefixes.paths.ravel(), 1 / (size * prefixes.context_length)
+        weights = np.bincount(nodes) * weight
         if self._exact:
-            return Batch(prefixes, np.bincount(nodes) * weight, truth)
+            return Batch(prefixes, weights, truth)
         counts = np.bincount(nodes * truth.shape[1] + tokens[:, 1:].T.ravel(), minlength=truth.size)
-        return Batch(prefixes, np.bincount(nodes) * weight, truth, counts.reshape(truth.shape) * weight)
+        return Batch(prefixes, weights, truth, counts.reshape(truth.shape) * weight)
 
 
 class TreeBatches:

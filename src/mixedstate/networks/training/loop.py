@@ -22,7 +22,7 @@ from mixedstate.networks.training.soap import Soap, tile_side
 from mixedstate.process.contexts import Contexts, entropy
 
 _DIVERGED = 100.0  # nats above the optimum
-_LEAST_LOG = -1e300  # for a token that a module rules out, so that no weight times it is 0
+_LEAST_LOG = -1e300  # in place of -inf, for a token that a module rules out, since 0 * -inf is NaN
 # In parameters x positions of a step: below the first it is not split, and each part takes at most about the second.
 _WHOLE, _PART, _MOST_PARTS = 4e7, 4e8, 8
 _STEPWISE = 12  # the most positions that count for a stepwise network
